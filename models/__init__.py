@@ -1,0 +1,1 @@
+"""Pixels in, findings out. Knows neither DICOM nor the database."""
