@@ -1,0 +1,3 @@
+from colosight.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Clinical rules as pure functions, with no I/O."""

@@ -1,0 +1,1 @@
+"""Receive, write, send and query DICOM."""

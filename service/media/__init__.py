@@ -1,0 +1,1 @@
+"""All decoding: DICOM pixels, images and video."""

@@ -1,0 +1,30 @@
+"""Values that all of a site's processes share."""
+
+import secrets
+
+from sqlalchemy.orm import Session
+
+from service.store.database import upsert
+from service.store.tables.work import SiteValue
+
+WEIGHTS = "weights"
+"""The digest of the weights in force. `serve` sets it, and workers must match it."""
+
+
+def get(session: Session, name: str) -> str | None:
+    row = session.get(SiteValue, name, populate_existing=True)
+    return row.value if row else None
+
+
+def put(session: Session, name: str, value: str) -> None:
+    insert = upsert(session, SiteValue).values(name=name, value=value)
+    session.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"value": value}))
+
+
+def secret(session: Session, name: str) -> str:
+    """A random key, made on first use, which needs a writing session."""
+    if (known := get(session, name)) is not None:
+        return known
+    insert = upsert(session, SiteValue).values(name=name, value=secrets.token_hex(32))
+    session.execute(insert.on_conflict_do_nothing())
+    return secret(session, name)

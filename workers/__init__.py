@@ -1,0 +1,1 @@
+"""The Celery app, its dispatcher and the supervisor."""
