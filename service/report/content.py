@@ -1,8 +1,10 @@
 """What one report says. It is built once, stored as JSON, and every rendering reads only this."""
 
-from datetime import date
+from collections import defaultdict
+from datetime import date, datetime
 from enum import StrEnum
 from hashlib import sha256
+from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -43,13 +45,34 @@ class Identity(_Value):
     referring_physician: str
     description: str
 
+    @property
+    def name(self) -> str:
+        """The name for reading: "Yamada, Tarou / 山田 太郎"."""
+        spellings = []
+        for group in self.patient_name.split("="):
+            family, _, rest = group.partition("^")
+            parts = (family.strip(), " ".join(rest.replace("^", " ").split()))
+            spellings.append((", " if group.isascii() else " ").join(filter(None, parts)))
+        return " / ".join(filter(None, spellings)) or "No name"
+
+    @property
+    def details(self) -> tuple[str, ...]:
+        """What tells this patient and examination from others, the ID first."""
+        details = (
+            f"ID {self.patient_id}" if self.patient_id else "No patient ID",
+            self.birth_date and f"born {self.birth_date}",
+            self.study_date and f"examined {self.study_date}",
+            self.accession and f"accession {self.accession}",
+        )
+        return tuple(filter(None, details))
+
 
 class Source(_Value):
     """A capture that the report accounts for."""
 
     capture_id: int
     label: str
-    """As a reader finds it in the PACS: "Image 12"."""
+    """As a reader finds it in the PACS: "Capture 12"."""
     uid: str
     sop_class: str
     series_uid: str
@@ -95,7 +118,7 @@ class FrameWording(_Value):
     source: Source
     number: int
     label: str
-    """Such as "Image 12", or "Clip 3 at 0:41"."""
+    """Such as "Capture 12", or "Capture 3 at 0:41"."""
     field: tuple[int, int, int, int]
     light: Light | None
     outlines: tuple[Outline, ...]
@@ -133,7 +156,7 @@ class LesionWording(_Value):
     place: str
     """Such as "Sigmoid colon, 4 mm", or which of the two wasn't given."""
     seen_in: str
-    """Such as "Images 12, 13"."""
+    """Such as "Captures 12, 13"."""
     best_finding_id: int
     advice: Advice
 
@@ -179,3 +202,32 @@ class Wording(_Value):
     def leave_flags(self) -> list[int]:
         """The numbers of the lesions that carry the diagnose-and-leave flag."""
         return [lesion.number for lesion in self.lesions if lesion.advice.flag]
+
+    def views(self) -> list[tuple[LesionWording, list[tuple[FrameWording, Outline]]]]:
+        """Each lesion with its findings, the one that gives its call first."""
+        seen = defaultdict(list)
+        for frame in self.frames:
+            for outline in frame.outlines:
+                seen[outline.lesion].append((frame, outline))
+        best = {lesion.best_finding_id for lesion in self.lesions}
+        return [
+            (lesion, sorted(seen[lesion.number], key=lambda view: view[1].finding_id not in best))
+            for lesion in self.lesions
+        ]
+
+
+class Stamp(NamedTuple):
+    """Which revision a rendering belongs to."""
+
+    number: int
+    created_at: datetime
+
+    @property
+    def text(self) -> str:
+        replaces = f", replaces {self.number - 1}" if self.number > 1 else ""
+        return f"Revision {self.number}{replaces}"
+
+    @property
+    def local_time(self) -> datetime:
+        """As the clinic's clock shows it, like the times in the captures."""
+        return self.created_at.astimezone()
