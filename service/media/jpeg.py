@@ -4,10 +4,11 @@ OpenCV fills whatever follows a hole in the stream with gray and reports success
 the same libjpeg-turbo at the same speed, and raises.
 """
 
+import math
 import re
 import struct
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import simplejpeg
 
@@ -112,10 +113,8 @@ class JpegPicture:
         # Lossless JPEG has no scaled decoding, and a tiny picture's scales can't be told apart.
         if reduction > 1 and (self._stream.process == LOSSLESS or self.width < 16):
             return reduced(self.rgb(), reduction)
-        size = {
-            "min_width": -(-self.width // reduction),
-            "min_height": -(-self.height // reduction),
-        }
+        width, height = math.ceil(self.width / reduction), math.ceil(self.height / reduction)
+        decode = partial(simplejpeg.decode_jpeg, self._data, min_width=width, min_height=height)
         with decoding():
             try:
                 pixels: Rgb = decode()
