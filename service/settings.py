@@ -1,5 +1,6 @@
 """Every setting, once. Flags win over COLOSIGHT_* variables, which win over the TOML file."""
 
+import json
 import os
 import re
 import tomllib
@@ -183,6 +184,7 @@ class Web(_Section):
     proxy_user_header: str | None = Field(
         None, description="The header in which those proxies name the signed-on user."
     )
+    url: HttpUrl | None = Field(None, description="The address that people open, behind a proxy.")
     session_minutes: int = Field(480, gt=0, description="A login ends after this long.")
     live_idle_seconds: float = Field(
         600, gt=0, description="The live view goes blank this long after the last capture."
@@ -217,7 +219,7 @@ class Settings(BaseSettings):
     http_port: Port = Field(8080, description="For the pages, the API and STOW-RS.")
     callers: tuple[Caller, ...] = Field((), description="Who may send. Any local node if empty.")
     destinations: Annotated[tuple[Destination, ...], NoDecode] = Field(
-        (), description="Where results go. In a variable, addresses with commas between."
+        (), description="Where results go. In a variable, JSON or addresses with commas."
     )
     archive: Peer | None = Field(None, description="The PACS that `backfill` queries.")
     peer_timeout_seconds: float = Field(30, gt=0, description="How long a peer may stay silent.")
@@ -258,7 +260,9 @@ class Settings(BaseSettings):
     @field_validator("destinations", mode="before")
     @classmethod
     def _split(cls, given: Any) -> Any:
-        return given.split(",") if isinstance(given, str) else given
+        if not isinstance(given, str):
+            return given
+        return json.loads(given) if given.lstrip().startswith("[") else given.split(",")
 
     @field_validator("destinations")
     @classmethod

@@ -76,6 +76,7 @@ def upgrade() -> None:
         sa.Column("uid", sa.Text(), nullable=False),
         sa.Column("patient_id", sa.Integer(), nullable=False),
         sa.Column("patient_name", sa.Text(), nullable=False),
+        sa.Column("name_key", sa.Text(), nullable=False),
         sa.Column("birth_date", sa.Date()),
         sa.Column("sex", sa.Text(), nullable=False),
         sa.Column("accession", sa.Text(), nullable=False),
@@ -109,7 +110,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_studies_accession", "studies", ["accession"])
-    op.create_index("ix_studies_examined_at", "studies", ["examined_at"])
+    op.create_index("ix_studies_examined_at_name_key", "studies", ["examined_at", "name_key"])
     op.create_index("ix_studies_flagged_examined_at", "studies", ["flagged", "examined_at"])
     op.create_index("ix_studies_last_capture_at", "studies", ["last_capture_at"])
     op.create_index("ix_studies_patient_id", "studies", ["patient_id"])
@@ -134,6 +135,7 @@ def upgrade() -> None:
         sa.Column("height", sa.Integer(), nullable=False),
         sa.Column("frame_count", sa.Integer(), nullable=False),
         sa.Column("clip", sa.Boolean(), nullable=False),
+        sa.Column("colonoscopy", sa.Boolean(), nullable=False),
         sa.Column("processor", sa.Text(), nullable=False),
         sa.Column("body_part", sa.Text(), nullable=False),
         sa.Column("regions", sa.JSON(), nullable=False),
@@ -150,6 +152,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_captures_patient_id", "captures", ["patient_id"])
+    op.create_index("ix_captures_status", "captures", ["status"])
     op.create_index("ix_captures_study_id_status", "captures", ["study_id", "status"])
     op.create_index("ix_captures_uid", "captures", ["uid"])
     op.create_table(
@@ -187,6 +190,7 @@ def upgrade() -> None:
         sa.Column("wording", sa.JSON(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("leave_flags", sa.JSON(), nullable=False),
+        sa.Column("relies_on_gate", sa.Boolean(), nullable=False),
         sa.Column("evidence", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(
             ["study_id"], ["studies.id"], name="fk_reports_study_id", ondelete="CASCADE"
@@ -213,7 +217,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("report_id", "destination", name="uq_deliveries_report_id_destination"),
     )
     op.create_index(
-        "ix_deliveries_destination_state_due_at", "deliveries", ["destination", "state", "due_at"]
+        "ix_deliveries_state_destination_due_at", "deliveries", ["state", "destination", "due_at"]
     )
     op.create_index("ix_deliveries_transaction_uid", "deliveries", ["transaction_uid"])
     op.create_table(
@@ -231,6 +235,7 @@ def upgrade() -> None:
         sa.Column("intervention", sa.Boolean(), nullable=False),
         sa.Column("malignancy_probability", sa.Double()),
         sa.Column("heat_map", sa.JSON()),
+        sa.Column("explanation", sa.Text()),
         sa.Column("mark", sa.String(32)),
         sa.ForeignKeyConstraint(
             ["capture_id"], ["captures.id"], name="fk_frames_capture_id", ondelete="CASCADE"
@@ -241,6 +246,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_frames"),
         sa.UniqueConstraint("capture_id", "number", name="uq_frames_capture_id_number"),
         sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "key_frames",
+        sa.Column("capture_id", sa.Integer(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("jpeg", sa.LargeBinary(), nullable=False),
+        sa.Column("findings", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["capture_id"], ["captures.id"], name="fk_key_frames_capture_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("capture_id", "number", name="pk_key_frames"),
     )
     op.create_table(
         "results",

@@ -1,5 +1,6 @@
 """A site's database and spool, opened the same way by every process."""
 
+import errno
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -52,6 +53,11 @@ class Store:
         """A transaction that commits on leaving. Keep it short: SQLite has one writer at a time."""
         with self._turn, Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
+
+    def check_room(self) -> None:
+        """Raise OSError under the disk watermark, which keeps room to finish accepted work."""
+        if self.spool.free_bytes() < self.settings.limits.free_disk_mb << 20:
+            raise OSError(errno.ENOSPC, "The disk is nearly full")
 
     def close(self) -> None:
         self.engine.dispose()

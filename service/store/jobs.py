@@ -20,7 +20,6 @@ QUEUES = {
     JobKind.EXPLAIN: Queue.UPKEEP,
     JobKind.REPORT: Queue.REPORTS,
     JobKind.DELIVER: Queue.DELIVERIES,
-    JobKind.BACKFILL: Queue.UPKEEP,
     JobKind.SWEEP: Queue.UPKEEP,
 }
 
@@ -73,7 +72,7 @@ def cancel(session: Session, kind: JobKind, subject: int | str) -> None:
     session.execute(delete(Job).where(Job.kind == kind, Job.subject == str(subject)))
 
 
-def is_due(at: datetime) -> ColumnElement[bool]:
+def is_due(at: datetime | ColumnElement[datetime]) -> ColumnElement[bool]:
     """Due, and either free or under a lease that has run out."""
     return (Job.due_at <= at) & or_(Job.leased_until.is_(None), Job.leased_until <= at)
 

@@ -4,6 +4,7 @@ import secrets
 
 from sqlalchemy.orm import Session
 
+from service.errors import UserError
 from service.store.database import upsert
 from service.store.tables.work import SiteValue
 
@@ -19,6 +20,15 @@ def get(session: Session, name: str) -> str | None:
 def put(session: Session, name: str, value: str) -> None:
     insert = upsert(session, SiteValue).values(name=name, value=value)
     session.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"value": value}))
+
+
+def check_weights(session: Session, digest: str) -> None:
+    """Results of different weights must not mix: the gate's evidence is for one set."""
+    if digest != (in_force := get(session, WEIGHTS)):
+        raise UserError(
+            f"This worker has weights {digest}, and the site's are {in_force or 'not set yet'}. "
+            "Give it the same version and `weights` setting as `colosight serve`, and start that first."
+        )
 
 
 def secret(session: Session, name: str) -> str:

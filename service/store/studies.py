@@ -1,12 +1,14 @@
 """Find, lock and load studies, and ask for their reports."""
 
-from sqlalchemy import exists, or_, select
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import delete, exists, or_, select
 from sqlalchemy.orm import Session, joinedload, selectinload
 
 from service.errors import ConflictError, NotFoundError, UserError
 from service.store import jobs
 from service.store.tables.base import now
-from service.store.tables.findings import Frame
+from service.store.tables.findings import Frame, KeyFrame
 from service.store.tables.studies import Capture, CaptureStatus, Edit, Origin, Study, StudyState
 from service.store.tables.work import JobKind
 
@@ -25,10 +27,16 @@ def find_study(session: Session, key: str) -> Study:
 
 def lock_study(session: Session, study_id: int) -> Study:
     """Take a study for this transaction. Whoever changes anything in a study does this first."""
-    study = session.get(Study, study_id, with_for_update=True)
+    study = session.get(Study, study_id, with_for_update={"key_share": True})
     if study is None:
         raise NotFoundError(f"There is no study {study_id}.")
     return study
+
+
+def lock_studies(session: Session, ids: Collection[int]) -> Sequence[Study]:
+    """Those that still exist, always in one order, so that two writers can't wait on each other."""
+    ordered = select(Study).where(Study.id.in_(ids)).order_by(Study.id)
+    return session.scalars(ordered.with_for_update(key_share=True)).all()
 
 
 def load_study(session: Session, study_id: int) -> Study:
@@ -71,15 +79,27 @@ def request_analysis(session: Session, study: Study, capture: Capture) -> None:
         jobs.request(session, JobKind.ANALYSE, capture.id, priority=priority(study))
 
 
+def analyse_afresh(session: Session, study: Study, capture: Capture) -> None:
+    """Drop what was made of a capture so far, and have it analysed from the start."""
+    jobs.cancel(session, JobKind.CLIP if capture.clip else JobKind.ANALYSE, capture.id)
+    for table in (Frame, KeyFrame):
+        session.execute(delete(table).filter_by(capture_id=capture.id))
+    session.expire(capture, ["frames"])
+    capture.status, capture.reason = CaptureStatus.PENDING, None
+    request_analysis(session, study, capture)
+
+
 def request_report(session: Session, study: Study) -> None:
     """Have a locked study reported again when it is due: at once, unless captures are arriving.
 
-    The report step makes no revision if it would say the same as the last.
+    The report step makes no revision if it would say the same as the last, or if the study is held.
     """
+    if study.state is StudyState.IGNORED:
+        return
     if study.state is not StudyState.HELD:
         study.state, study.reason = StudyState.ANALYSING, None
-        due_at = max(study.report_due_at, now())
-        jobs.request(session, JobKind.REPORT, study.id, priority=priority(study), due_at=due_at)
+    due_at = max(study.report_due_at, now())
+    jobs.request(session, JobKind.REPORT, study.id, priority=priority(study), due_at=due_at)
 
 
 def record_edit(

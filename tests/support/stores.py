@@ -9,6 +9,7 @@ from tests.support.servers import Postgres, Redis
 
 
 def new_store(folder, **settings):
+    settings = {"quiet_seconds": 0, **settings}
     store = Store(Settings(data_dir=folder, **settings), durable=False)
     upgrade(store)
     return store

@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar
 
 from sqlalchemy import JSON, DateTime, Dialect, Double, Enum, MetaData, Text, TypeDecorator
-from sqlalchemy.orm import DeclarativeBase
+from sqlalchemy.orm import DeclarativeBase, mapped_column
 
-ClinicTime = Annotated[datetime, "as the clinic's clock showed it, with no zone"]
+ClinicTime = Annotated[datetime, mapped_column(DateTime)]
+"""As the clinic's clock showed it, with no zone."""
 
 
 def now() -> datetime:
@@ -40,7 +41,6 @@ class Base(DeclarativeBase):
         str: Text,
         float: Double,
         datetime: UtcTime,
-        ClinicTime: DateTime,
         dict[str, Any]: JSON(none_as_null=True),
         list[Any]: JSON(none_as_null=True),
         enum.Enum: Enum(

@@ -68,6 +68,8 @@ class Frame(Base):
     malignancy_probability: Mapped[float | None]
     heat_map: Mapped[list[Any] | None]
     """Rows of 0 to 255 that span `field`."""
+    explanation: Mapped[str | None]
+    """Its Guided Grad-CAM picture in the spool, once someone has asked for it."""
     mark: Mapped[Mark | None]
 
     capture: Mapped[Capture] = relationship(back_populates="frames")
@@ -75,6 +77,19 @@ class Frame(Base):
     findings: Mapped[list["Finding"]] = relationship(
         back_populates="frame", order_by="Finding.id", passive_deletes=True
     )
+
+
+class KeyFrame(Base):
+    """A frame kept from a clip, since seeking in video is slow and inexact."""
+
+    __tablename__ = "key_frames"
+
+    capture_id: Mapped[int] = mapped_column(
+        ForeignKey("captures.id", ondelete="CASCADE"), primary_key=True
+    )
+    number: Mapped[int] = mapped_column(primary_key=True)
+    jpeg: Mapped[bytes]
+    findings: Mapped[list[Any]]
 
 
 class Finding(Base):

@@ -26,6 +26,8 @@ class Report(Base):
     """Of what it says. A revision that would say the same isn't made."""
     leave_flags: Mapped[list[Any]] = mapped_column(default=list)
     """The numbers of the lesions that carry the diagnose-and-leave flag."""
+    relies_on_gate: Mapped[bool] = mapped_column(default=False)
+    """It says that a lesion may be left, so it is checked again before each attempt to send it."""
     evidence: Mapped[dict[str, Any]] = mapped_column(default=dict)
     """The gate's state that its verdicts relied on."""
 
@@ -65,7 +67,7 @@ class Delivery(Base):
     __tablename__ = "deliveries"
     __table_args__ = (
         UniqueConstraint("report_id", "destination"),
-        Index(None, "destination", "state", "due_at"),
+        Index(None, "state", "destination", "due_at"),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)

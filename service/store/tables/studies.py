@@ -1,17 +1,24 @@
 """What was received: patients, studies and captures."""
 
+import unicodedata
 from datetime import date, datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 
 from service.store.tables.base import Base, ClinicTime, now
 
 if TYPE_CHECKING:
     from service.store.tables.findings import Frame, Lesion
     from service.store.tables.reports import Report
+
+
+def fold(name: str) -> str:
+    """A name without case or accents, for searching. SQLite's LIKE folds only ASCII."""
+    letters = unicodedata.normalize("NFKD", name)
+    return "".join(letter for letter in letters if not unicodedata.combining(letter)).casefold()
 
 
 class Patient(Base):
@@ -42,12 +49,15 @@ class StudyState(StrEnum):
     HELD = "held"
     FAILED = "failed"
     """The report couldn't be built."""
+    IGNORED = "ignored"
+    """None of its captures is of a colonoscopy, so it gets no report."""
 
 
 class Study(Base):
     __tablename__ = "studies"
     __table_args__ = (
         Index(None, "state", "examined_at"),
+        Index(None, "examined_at", "name_key"),
         Index(None, "flagged", "examined_at"),
         Index(None, "sender", "last_capture_at"),
         Index(None, "station", "last_capture_at"),
@@ -63,6 +73,7 @@ class Study(Base):
 
     # The identity, normalised once so that it is valid DICOM. Every result copies it.
     patient_name: Mapped[str] = mapped_column(default="")
+    name_key: Mapped[str] = mapped_column(default="")
     birth_date: Mapped[date | None]
     sex: Mapped[str] = mapped_column(default="")
     accession: Mapped[str] = mapped_column(default="", index=True)
@@ -73,7 +84,7 @@ class Study(Base):
     referring_physician: Mapped[str] = mapped_column(default="")
     description: Mapped[str] = mapped_column(default="")
 
-    examined_at: Mapped[ClinicTime] = mapped_column(index=True)
+    examined_at: Mapped[ClinicTime]
     """The study's date and time, or else its first capture's, or else its arrival."""
     age_years: Mapped[int | None]
     history: Mapped[str] = mapped_column(default="")
@@ -86,7 +97,7 @@ class Study(Base):
 
     state: Mapped[StudyState] = mapped_column(default=StudyState.ANALYSING)
     reason: Mapped[str | None]
-    """Why it is held or failed."""
+    """Why it is held, failed or ignored."""
     last_capture_at: Mapped[datetime] = mapped_column(default=now, index=True)
     report_due_at: Mapped[datetime] = mapped_column(default=now)
     late_rounds: Mapped[int] = mapped_column(default=0)
@@ -111,6 +122,11 @@ class Study(Base):
     reports: Mapped[list["Report"]] = relationship(
         back_populates="study", order_by="Report.revision", passive_deletes=True
     )
+
+    @validates("patient_name")
+    def _keep_name_key(self, _: str, name: str) -> str:
+        self.name_key = fold(name)
+        return name
 
     @property
     def current_captures(self) -> list["Capture"]:
@@ -162,6 +178,8 @@ class Capture(Base):
     clip: Mapped[bool] = mapped_column(default=False)
     """Moving pictures, which are sampled and tracked, rather than one or more stills."""
 
+    colonoscopy: Mapped[bool] = mapped_column(default=True)
+    """If not, it is skipped and its pixels aren't kept."""
     processor: Mapped[str] = mapped_column(default="")
     """Its maker and model, or empty if unknown."""
     body_part: Mapped[str] = mapped_column(default="")
@@ -169,7 +187,7 @@ class Capture(Base):
     """Anatomic region codes, each as [scheme, value, meaning]."""
     comments: Mapped[str] = mapped_column(default="")
 
-    status: Mapped[CaptureStatus] = mapped_column(default=CaptureStatus.PENDING)
+    status: Mapped[CaptureStatus] = mapped_column(default=CaptureStatus.PENDING, index=True)
     reason: Mapped[str | None]
 
     study: Mapped[Study] = relationship(back_populates="captures")

@@ -24,7 +24,6 @@ class JobKind(StrEnum):
     EXPLAIN = "explain"
     REPORT = "report"
     DELIVER = "deliver"
-    BACKFILL = "backfill"
     SWEEP = "sweep"
 
 

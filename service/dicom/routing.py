@@ -1,0 +1,90 @@
+"""Tell a colonoscopy's captures from whatever else a PACS forwards."""
+
+import re
+
+from pydicom import uid
+
+from service.dicom.header import Header
+from service.settings import Settings
+
+CAPTURE_CLASSES = (
+    uid.VLEndoscopicImageStorage,
+    uid.VLPhotographicImageStorage,
+    uid.SecondaryCaptureImageStorage,
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage,
+    uid.VideoEndoscopicImageStorage,
+    uid.VideoPhotographicImageStorage,
+)
+
+# Scanners and viewers save screens as Secondary Captures under their own modality.
+_RADIOLOGY = frozenset(
+    [
+        "CR",
+        "CT",
+        "DOC",
+        "DX",
+        "ECG",
+        "KO",
+        "MG",
+        "MR",
+        "NM",
+        "PR",
+        "PT",
+        "RF",
+        "SEG",
+        "SM",
+        "SR",
+        "US",
+        "XA",
+    ]
+)
+
+_COLON = re.compile(
+    r"\b(?:ileo|recto|rekto)?(?:[ck]olo(?:n|s[ck]op|re[ck]t)|côlon|sigm)|\bre[ck]t(?:um|al|os)"
+    r"|\bca?ec(?:um|al)|\blower ?(?:gi|endos)|\blarge ?(?:bowel|intestine)|\bflexi? ?sig"
+    r"|\bprocto|\bbi-?directional",
+    re.IGNORECASE,
+)
+_ELSEWHERE = re.compile(
+    r"o?esophag|\bstomach|duoden|\bgastr(?:ic|os[ck]op)|\b(?:o?egd|ogd|ögd|ercp)\b"
+    r"|\bupper ?(?:gi|gastro|endos)|(?:broncho|cysto|laryngo|laparo|arthro|hystero)s[ck]op",
+    re.IGNORECASE,
+)
+_UPPER_GI_CODES = frozenset({"110861005", "32849002", "69695003", "38848004", "62834003"})
+
+
+def is_capture(header: Header) -> bool:
+    """Whether this is a picture that an endoscopy tower could have made."""
+    if header.sop_class not in CAPTURE_CLASSES:
+        return False
+    from_screen = header.sop_class.startswith(uid.SecondaryCaptureImageStorage)
+    return not (from_screen and header.text("Modality").upper() in _RADIOLOGY)
+
+
+def why_not_colonoscopy(header: Header, sender: str, settings: Settings) -> str | None:
+    """The reason to leave a capture out, if there is one."""
+    caller, routing = settings.caller(sender), settings.routing
+    body_part = header.text("BodyPartExamined")
+    descriptions = (header.text("SeriesDescription"), header.text("StudyDescription"))
+
+    def described_by(patterns: tuple[re.Pattern[str], ...]) -> bool:
+        return any(re.search(p.pattern, text, re.I) for p in patterns for text in descriptions)
+
+    if caller and not caller.analyse:
+        return "this site doesn't analyse what its sender sends"
+    if routing.only_body_parts and body_part.upper() not in map(str.upper, routing.only_body_parts):
+        return "its body part is not one that this site analyses"
+    if described_by(routing.skip_descriptions) or (
+        routing.only_descriptions and not described_by(routing.only_descriptions)
+    ):
+        return "its description is not one that this site analyses"
+
+    # One study can hold both procedures, so what is said of the capture outranks the study.
+    regions = ("stomach" if code[1] in _UPPER_GI_CODES else code[2] for code in header.regions)
+    for said in (" ".join((body_part, *regions)), *descriptions):
+        if _COLON.search(said := said.replace("_", " ")):
+            return None
+        if _ELSEWHERE.search(said):
+            return "its header names upper GI or another examination than colonoscopy"
+    return None
