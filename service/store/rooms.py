@@ -1,0 +1,28 @@
+"""Which procedure rooms have a live view open. Their captures are assessed as they are analysed."""
+
+import time
+
+from sqlalchemy.orm import Session
+
+from service.store import site
+from service.store.database import Store
+from service.store.tables.studies import Study
+
+_LAPSE_SECONDS = 120
+
+
+def watch(store: Store, room: str) -> None:
+    with store.read() as session:
+        if _unseen_for(session, room) < _LAPSE_SECONDS / 2:
+            return
+    with store.write() as session:
+        site.put(session, f"watched:{room}", str(time.time()))
+
+
+def is_watched(session: Session, study: Study) -> bool:
+    rooms = {study.sender, study.station} - {""}
+    return any(_unseen_for(session, room) < _LAPSE_SECONDS for room in rooms)
+
+
+def _unseen_for(session: Session, room: str) -> float:
+    return time.time() - float(site.get(session, f"watched:{room}") or 0)

@@ -1,0 +1,36 @@
+"""Which machines may reach the HTTP port. It imports no web framework, so checks start quickly."""
+
+from ipaddress import IPv4Address, IPv6Address, ip_address
+
+from service.errors import UserError
+from service.settings import Settings
+
+
+def check_exposure(settings: Settings) -> None:
+    """Refuse settings under which passwords and patient data would cross a network in the clear."""
+    if not (is_loopback(settings.http_host) or settings.tls.http or settings.web.proxies):
+        raise UserError(
+            f"http_host {settings.http_host} would serve patient data without encryption. Set "
+            "tls.http with a certificate and key, or name your reverse proxy in web.proxies."
+        )
+    if settings.web.proxy_user_header and not settings.web.proxies:
+        raise UserError(
+            "web.proxy_user_header is trusted only from a proxy. Name yours in web.proxies."
+        )
+
+
+def is_loopback(host: str) -> bool:
+    address = _parse(host)
+    return address.is_loopback if address else host == "localhost"
+
+
+def is_proxy(settings: Settings, host: str) -> bool:
+    address = _parse(host)
+    return address is not None and any(address in network for network in settings.web.proxies)
+
+
+def _parse(host: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address(host.removeprefix("::ffff:"))
+    except ValueError:
+        return None
