@@ -14,6 +14,16 @@ DISCLAIMER = "Research software, not a certified medical device. Not verified by
 DEMONSTRATION = "demonstration model, not trained on pathology"
 
 
+def reading_name(patient_name: str) -> str:
+    """A DICOM name for reading: "Yamada, Tarou / 山田 太郎"."""
+    spellings = []
+    for group in patient_name.split("="):
+        family, _, rest = group.partition("^")
+        parts = (family.strip(), " ".join(rest.replace("^", " ").split()))
+        spellings.append((", " if group.isascii() else " ").join(filter(None, parts)))
+    return " / ".join(filter(None, spellings)) or "No name"
+
+
 class _Value(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -47,13 +57,7 @@ class Identity(_Value):
 
     @property
     def name(self) -> str:
-        """The name for reading: "Yamada, Tarou / 山田 太郎"."""
-        spellings = []
-        for group in self.patient_name.split("="):
-            family, _, rest = group.partition("^")
-            parts = (family.strip(), " ".join(rest.replace("^", " ").split()))
-            spellings.append((", " if group.isascii() else " ").join(filter(None, parts)))
-        return " / ".join(filter(None, spellings)) or "No name"
+        return reading_name(self.patient_name)
 
     @property
     def details(self) -> tuple[str, ...]:
@@ -97,6 +101,10 @@ class Call(_Value):
     neoplastic: bool | None = None
     nice_type: int | None = None
     high_confidence: bool | None = None
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.text}. {self.detail}."
 
 
 class Outline(_Value):
@@ -159,6 +167,10 @@ class LesionWording(_Value):
     """Such as "Captures 12, 13"."""
     best_finding_id: int
     advice: Advice
+
+    @property
+    def sentence(self) -> str:
+        return f"Lesion {self.number}: {self.call.sentence} {self.place}. {self.seen_in}."
 
 
 class MalignancyWording(_Value):

@@ -38,8 +38,12 @@ class View:
 
 
 def view_of(frame: FrameWording, picture: Picture, width: int, height: int) -> View:
-    """The field of view, fitted into a space and decoded no larger than that needs."""
     field = _span([frame.field, *(outline.box for outline in frame.outlines)], picture)
+    return fitted(picture, field, width, height)
+
+
+def fitted(picture: Picture, field: Box, width: int, height: int) -> View:
+    """A part of a picture, fitted into a space and decoded no larger than that needs."""
     scale = min(width / field.width, height / field.height)
     reduction = next((step for step in (8, 4, 2) if step * scale <= 1.25), 1)
     x, y, wide, high = (value // reduction for value in field)

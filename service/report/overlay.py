@@ -21,7 +21,11 @@ from service.report.page import BODY, BOTTOM, SMALL, STRONG, TOP, WIDTH, new_pag
 PICTURE = Box(0, TOP, 800, BOTTOM - TOP)
 _LEFT = PICTURE.width + 18
 _ROOM = WIDTH - _LEFT - 16
-_GONE = "This picture can no longer be opened here. See the original capture in the PACS."
+GONE = "This picture can no longer be opened here. See the original capture in the PACS."
+HEAT_LEGEND = (
+    "The bright, ringed area weighed most in this flag. It is not the outline of a lesion, and the "
+    "flag is not a diagnosis."
+)
 
 
 def finding_page(
@@ -38,9 +42,9 @@ def finding_page(
     y = _banner(page, call.tone, f"Lesion {lesion.number}", call.text, call.detail)
     y = _say(page, lesion.place, y, STRONG)
     y = _say(page, _caption(frame), y, SMALL)
-    if (outline.call.text, outline.call.detail) != (call.text, call.detail):
+    if outline.call.sentence != call.sentence:
         # Two calls in one place would be misread, so this one is small and says whose it is.
-        alone = f"This view alone: {outline.call.text.lower()}. {outline.call.detail}."
+        alone = f"This view alone: {outline.call.sentence}"
         y = _say(page, alone, y, SMALL)
     _advice(page, lesion.advice, y + 12)
     return page.pixels
@@ -55,11 +59,7 @@ def heat_map_page(
     caveat = DEMONSTRATION.capitalize() if malignancy.demonstration else ""
     y = _banner(page, Tone.MALIGNANT, "Heat map", malignancy.alert or "", caveat)
     y = _say(page, _caption(frame), y, STRONG) + 12
-    legend = (
-        "The bright, ringed area weighed most in this flag. It is not the outline of a lesion, "
-        "and the flag is not a diagnosis."
-    )
-    y = _say(page, legend, y, BODY) + 12
+    y = _say(page, HEAT_LEGEND, y, BODY) + 12
     _say(page, malignancy.text, y, SMALL)
     return page.pixels
 
@@ -72,7 +72,7 @@ def _caption(frame: FrameWording) -> str:
 def _show(page: Canvas, picture: Rgb | None) -> None:
     page.fill(PICTURE, BLACK)
     if picture is None:
-        page.lines(wrap(_GONE, BODY, 500), 150, 330, BODY, 520)
+        page.lines(wrap(GONE, BODY, 500), 150, 330, BODY, 520)
     else:
         height, width = picture.shape[:2]
         page.paste(picture, (PICTURE.width - width) // 2, TOP + (PICTURE.height - height) // 2)

@@ -36,7 +36,7 @@ def report_pages(wording: Wording, stamp: Stamp, open_frame: OpenFrame) -> list[
     findings: dict[int, bytes] = {}
 
     def draw(frame: FrameWording) -> bytes | None:
-        view = _view(frame, open_frame)
+        view = open_view(frame, open_frame)
         for outline in frame.outlines:
             lesion = lesions[outline.lesion]
             page = overlay.finding_page(wording, stamp, frame, outline, lesion, view)
@@ -82,7 +82,8 @@ def to_jpeg(picture: Rgb) -> bytes:
     return cv2.imencode(".jpg", bgr, (cv2.IMWRITE_JPEG_QUALITY, 90, *sampling))[1].tobytes()
 
 
-def _view(frame: FrameWording, open_frame: OpenFrame) -> marks.View | None:
+def open_view(frame: FrameWording, open_frame: OpenFrame) -> marks.View | None:
+    """None where retention or damage has taken the pixels, which mustn't stop a report."""
     try:
         picture = open_frame(frame.source.capture_id, frame.number)
         return marks.view_of(frame, picture, overlay.PICTURE.width, overlay.PICTURE.height)
