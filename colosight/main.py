@@ -60,3 +60,5 @@ def _run(name: str, arguments: list[str]) -> None:
         get_command(app).main(arguments, prog_name=f"colosight {name}")
     except (UserError, ModelError) as error:
         sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename or 'a system call failed'}: {error.strerror or error}.")

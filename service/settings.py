@@ -54,6 +54,9 @@ class ResultKind(StrEnum):
     KEY_OBJECTS = "ko"
 
 
+DEFAULT_RESULTS = frozenset(map(ResultKind, ("sc", "sr", "pr")))
+
+
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -97,7 +100,7 @@ class Destination(Peer):
     """A peer that receives results."""
 
     results: frozenset[ResultKind] = Field(
-        frozenset(map(ResultKind, ("sc", "sr", "pr"))),
+        DEFAULT_RESULTS,
         min_length=1,
         description="The kinds of result that it gets: `sc`, `sr`, `pr`, `pdf`, `ko`.",
     )
@@ -105,6 +108,12 @@ class Destination(Peer):
     reject_superseded: bool = Field(
         False, description="Send it a rejection note for each superseded revision."
     )
+
+    @model_validator(mode="after")
+    def _commits_by_dimse(self) -> Self:
+        if self.commitment and self.url:
+            raise ValueError("storage commitment needs ae_title, host and port, not a url")
+        return self
 
 
 class Caller(_Section):
@@ -269,6 +278,13 @@ class Settings(BaseSettings):
     def _are_distinct(cls, given: tuple[Destination, ...]) -> tuple[Destination, ...]:
         if len({destination.name for destination in given}) < len(given):
             raise ValueError("two have the same name or address")
+        return given
+
+    @field_validator("archive")
+    @classmethod
+    def _is_dimse(cls, given: Peer | None) -> Peer | None:
+        if given and given.url:
+            raise ValueError("backfill queries by C-FIND, so give AET@host:port, not a URL")
         return given
 
     @model_validator(mode="after")

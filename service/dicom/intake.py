@@ -39,15 +39,17 @@ class Receipt:
     """Why it was refused or ignored."""
     uid: str = ""
     sop_class: str = ""
+    study_uid: str = ""
     capture_id: int | None = None
 
 
 def accept(store: Store, file: Path, sender: str, origin: Origin | None = None) -> Receipt:
-    """Store a Part 10 file that lies in the spool's `incoming`, from where it is gone afterwards."""
+    """Store a Part 10 file that lies in the spool's `incoming`. It is gone from there after."""
     receipt = Receipt(Outcome.SUCCESS)
     try:
         header = read_header(file)
-        receipt = replace(receipt, uid=header.uid, sop_class=header.sop_class)
+        named = (header.uid, header.sop_class, header.text("StudyInstanceUID"))
+        receipt = Receipt(Outcome.SUCCESS, "", *named)
         if is_our_result(header.dataset):
             return replace(receipt, comment="it is one of Colosight's own results")
         if rejected := rejected_instances(header):

@@ -21,6 +21,7 @@ from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
 from service import logs
 from service.dicom import intake, routing, tls, transport
+from service.dicom.commitment import hear_commitments
 from service.dicom.transfer import Transfer
 from service.errors import UserError
 from service.media.syntaxes import ACCEPTED_SYNTAXES
@@ -50,7 +51,7 @@ class Receiver:
         settings = store.settings
         check_exposure(settings)
         self.store = store
-        self.tls = tls.server_context(settings) if settings.tls.dicom else None
+        self.tls = tls.server_context(settings)
         self._ae = AE(settings.ae_title)
         self._ae.maximum_pdu_size = transport.PDU_BYTES
         self._ae.maximum_associations = settings.limits.associations
@@ -62,11 +63,13 @@ class Receiver:
             (evt.EVT_SOP_COMMON, _name_private_classes),
             (evt.EVT_REJECTED, _on_rejected),
             (evt.EVT_C_STORE, self._on_store),
+            *hear_commitments(self._ae, store),
         ]
+        self._ae.add_supported_context(Verification)
         try:
             self._server: Any = self._ae.make_server(
                 (settings.dicom_host, settings.dicom_port),
-                contexts=[build_context(Verification)],
+                contexts=self._ae.supported_contexts,
                 evt_handlers=handlers,
                 server_class=_Server,
                 request_handler=_Connection,

@@ -13,6 +13,7 @@ from service.store.tables.studies import Study
 from service.store.tables.work import JobKind
 
 REJECTION = "rejection"
+_UNFINISHED = (DeliveryState.PENDING, DeliveryState.AWAITING_COMMITMENT)
 
 
 def revisions(session: Session, study_id: int, most: int | None = None) -> Sequence[Report]:
@@ -38,14 +39,14 @@ def to_reject(session: Session, study_id: int, to: Sequence[Destination]) -> lis
     return list(dict.fromkeys(results))
 
 
-def supersede(session: Session, study_id: int) -> None:
-    """Send none of what is still waiting to go out for a study."""
+def supersede(session: Session, study_id: int, up_to: int | None = None) -> None:
+    """Send none of what is still waiting to go out for a study, or for its earlier revisions."""
+    stale = select(Report.id).filter_by(study_id=study_id)
+    if up_to is not None:
+        stale = stale.where(Report.revision <= up_to)
     session.execute(
         update(Delivery)
-        .where(
-            Delivery.report_id.in_(select(Report.id).filter_by(study_id=study_id)),
-            Delivery.state.in_([DeliveryState.PENDING, DeliveryState.AWAITING_COMMITMENT]),
-        )
+        .where(Delivery.report_id.in_(stale), Delivery.state.in_(_UNFINISHED))
         .values(state=DeliveryState.SUPERSEDED, finished_at=now())
     )
 
@@ -58,11 +59,8 @@ def queue(session: Session, report: Report, to: Sequence[Destination]) -> None:
         if delivery is None:
             report.deliveries.append(Delivery(destination=destination.name))
         elif delivery.state is DeliveryState.SUPERSEDED:
-            delivery.state, delivery.due_at, delivery.finished_at = (
-                DeliveryState.PENDING,
-                now(),
-                None,
-            )
+            delivery.state, delivery.attempts = DeliveryState.PENDING, 0
+            delivery.due_at, delivery.finished_at = now(), None
         else:
             continue
         jobs.request(session, JobKind.DELIVER, destination.name)
@@ -73,7 +71,7 @@ def stranded(session: Session, settings: Settings) -> list[int]:
     waiting = (
         select(Report.study_id)
         .join(Delivery)
-        .where(Delivery.state.in_([DeliveryState.PENDING, DeliveryState.AWAITING_COMMITMENT]))
+        .where(Delivery.state.in_(_UNFINISHED))
         .where(Delivery.destination.not_in([d.name for d in settings.destinations]))
     )
     return list(session.scalars(waiting.distinct()))

@@ -27,7 +27,7 @@ def check_weights(session: Session, digest: str) -> None:
     if digest != (in_force := get(session, WEIGHTS)):
         raise UserError(
             f"This worker has weights {digest}, and the site's are {in_force or 'not set yet'}. "
-            "Give it the same version and `weights` setting as `colosight serve`, and start that first."
+            "Start `colosight serve` first, and give both the same version and `weights` setting."
         )
 
 

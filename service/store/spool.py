@@ -22,6 +22,9 @@ class Spool:
     def path(self, name: str) -> Path:
         return self.root / name
 
+    def has(self, name: str | None) -> bool:
+        return name is not None and self.path(name).exists()
+
     def keep(self, file: Path) -> str:
         """Move a finished file in from `incoming`, and sync it and its folder."""
         self._sync(file)

@@ -86,7 +86,7 @@ class Process:
 
 
 class Service(Process):
-    """`with Service(tmp_path, destinations=["PACS@127.0.0.1:104"]) as service`. Any setting goes."""
+    """`with Service(tmp_path, destinations=["PACS@127.0.0.1:104"]) as service`. Any setting."""
 
     def __init__(self, folder, **settings):
         folder.mkdir(parents=True, exist_ok=True)

@@ -4,15 +4,16 @@ import logging
 from collections.abc import Sequence
 from itertools import islice
 
-from models.pipeline import Pipeline
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from models.findings import FrameResult, Picture, UnreadableError
+from models.pipeline import Pipeline
 from service.media.frames import open_frames
 from service.store import frames, jobs, studies
 from service.store.assessment import assess
 from service.store.database import Store
+from service.store.rooms import is_watched
 from service.store.tables.studies import Capture, CaptureStatus, Origin, Study
 from service.store.tables.work import Job
 
@@ -79,7 +80,7 @@ def give_up(store: Store, job: Job, reason: str) -> None:
 
 
 def _move_on(store: Store, session: Session, study: Study) -> None:
-    if study.origin is Origin.LIVE:
+    if study.origin is Origin.LIVE or is_watched(session, study):
         # The live view shows numbered lesions long before there is a report.
         session.flush()
         assess(session, studies.load_study(session, study.id), store.settings)

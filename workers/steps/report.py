@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from service.dicom.results import ResultFile, Revision, build_rejection_note, build_results
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from service.dicom.results import ResultFile, Revision, build_rejection_note, build_results
 from service.media.stored import open_frame
 from service.report.content import Wording
 from service.report.wording import word
@@ -74,9 +74,8 @@ def still_stands(store: Store, report_id: int) -> bool:
             study = studies.load_study(session, study.id)
             if word(study, assess(session, study, store.settings)).digest == stored.digest:
                 return True
-        if reports.revisions(session, study.id, 1)[0].id == report_id:
-            reports.supersede(session, study.id)
-            studies.request_report(session, study)
+        reports.supersede(session, study.id, up_to=stored.revision)
+        studies.request_report(session, study)
         return False
 
 
@@ -116,7 +115,7 @@ def _draft(store: Store, session: Session, study: Study) -> _Draft:
         done = (d.destination for d in latest.deliveries if d.state is not DeliveryState.SUPERSEDED)
         unsent = {destination.name for destination in to} - set(done)
         # A destination that is new to it gets the same objects, unless retention has removed them.
-        if not unsent or all(result.path for result in latest.results):
+        if not unsent or all(store.spool.has(result.path) for result in latest.results):
             revision = Revision(latest.revision, latest.created_at, _results(*before))
             missing = kinds - {result.kind for result in latest.results} if unsent else set()
             return _Draft(latest, Wording.model_validate(latest.wording), revision, to, missing, [])
