@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -38,6 +37,7 @@ class Stills:
         self._colour = str(self._header.get("PhotometricInterpretation") or "").strip().upper()
         self._channels = int(self._header.get("SamplesPerPixel") or 3)
         self._bytes = int(self._header.get("BitsAllocated") or 8) // 8
+        self._frames = self._group_fragments() if pixels.encapsulated else []
 
     def picture(self, number: int) -> Picture:
         if number > self._count:
@@ -51,8 +51,7 @@ class Stills:
         decode = self._rle if rle else self._jpeg_2000
         return LazyPicture(self._width, self._height, lambda: decode(data))
 
-    @cached_property
-    def _frames(self) -> list[Sequence[Span]]:
+    def _group_fragments(self) -> list[Sequence[Span]]:
         spans = self._pixels.spans
         if self._count == 1:
             return [spans]
