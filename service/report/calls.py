@@ -15,6 +15,20 @@ _PROVISO = (
     "polyposis or earlier colorectal cancer"
 )
 
+# Beside a tick or a cross a bare name misleads: "Malignancy" with a tick is the good news.
+_LABELS = {
+    "Site": "Rectosigmoid",
+    "Size": "{:g} mm or less",
+    "Call": "Confident type 1",
+    "Grouping": "No conflicting view",
+    "Malignancy": "No flag for review",
+    "Patient": "No patient exclusion",
+    "Gate": "Local NPV proved",
+    "Strategy": "Strategy enabled",
+    "Audit": "Not drawn for audit",
+    "Pathology": "No pathology yet",
+}
+
 
 def call(view: View, untyped_because: str, demonstration: bool) -> Call:
     if view.malignant:
@@ -48,7 +62,12 @@ def place(lesion: AssessedLesion) -> str:
 def advice(lesion: AssessedLesion, assessment: Assessment) -> Advice:
     verdict = lesion.verdict
     criteria = tuple(
-        CriterionWording(name=c.name, state=c.state.value, reason=_reason(c, assessment))
+        CriterionWording(
+            name=c.name,
+            label=_LABELS.get(c.name, c.name).format(assessment.largest_mm),
+            state=c.state.value,
+            reason=_reason(c, assessment),
+        )
         for c in verdict.criteria
     )
     tone, text, reason = _verdict(verdict, criteria, assessment.largest_mm)

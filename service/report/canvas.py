@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from models.findings import Box, Rgb
+from service.clinical.terms import State
 from service.report import lettering
 from service.report.content import Tone
 from service.report.lettering import Colour, Style
@@ -69,3 +70,17 @@ class Canvas:
             cv2.circle(self.pixels, (x, y), radius - ring // 2, colour, ring, cv2.LINE_AA)
         else:
             cv2.circle(self.pixels, (x, y), round(radius * 0.9), colour, cv2.FILLED, cv2.LINE_AA)
+
+    def state(self, state: str, x: int, y: int, side: int) -> None:
+        """A tick, a cross or a question mark in a square whose corner is (x, y)."""
+        if state == State.UNKNOWN:
+            style = Style(side + 3, COLOURS[Tone.UNSURE], bold=True)
+            self.text("?", x + side // 4, y - 4, style, side)
+            return
+        tick, cross = (
+            [[(0.1, 0.6), (0.4, 0.9), (0.95, 0.15)]],
+            [[(0.1, 0.1), (0.9, 0.9)], [(0.9, 0.1), (0.1, 0.9)]],
+        )
+        strokes, colour = (tick, GREY) if state == State.MET else (cross, COLOURS[Tone.NEOPLASTIC])
+        lines = (np.array(strokes) * side + (x, y)).round().astype(np.int32)
+        cv2.polylines(self.pixels, list(lines), False, colour, 2, cv2.LINE_AA)

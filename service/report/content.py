@@ -20,7 +20,10 @@ def reading_name(patient_name: str) -> str:
     for group in patient_name.split("="):
         family, _, rest = group.partition("^")
         parts = (family.strip(), " ".join(rest.replace("^", " ").split()))
-        spellings.append((", " if group.isascii() else " ").join(filter(None, parts)))
+        # Scripts without capitals, such as Chinese and Arabic, set no comma after the family name.
+        spellings.append(
+            (" " if group.upper() == group.lower() else ", ").join(filter(None, parts))
+        )
     return " / ".join(filter(None, spellings)) or "No name"
 
 
@@ -137,6 +140,8 @@ class FrameWording(_Value):
 
 class CriterionWording(_Value):
     name: str
+    label: str
+    """What it asks for, in a few words: "Rectosigmoid"."""
     state: str
     """One of "met", "not met" or "unknown"."""
     reason: str
@@ -181,7 +186,10 @@ class MalignancyWording(_Value):
     """The score or why there is none, with the demonstration warning where that applies."""
     alert: str | None
     """Such as "Malignant-appearing: review", where flagged."""
+    where: str | None
+    """What raised the flag: "Captures 4, 5"."""
     alert_detail: str | None
+    """The same, with the demonstration warning where that applies."""
 
 
 class Wording(_Value):

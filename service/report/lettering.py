@@ -1,5 +1,6 @@
 """Text as pixels, in any script. What no font of ours can draw is transliterated, never boxed."""
 
+import re
 import threading
 import unicodedata
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ Colour = tuple[int, int, int]
 
 # FreeType faces aren't safe to share between threads.
 _LOCK = threading.RLock()
+_WORD = re.compile(r"\S+(?: mm\b\S*)?")
 _CJK = "cjk"
 _NO_GLYPH = "\U0010ffff"
 
@@ -75,7 +77,7 @@ def shorten(text: str, style: Style, room: int) -> str:
 def wrap(text: str, style: Style, room: int) -> list[str]:
     lines: list[str] = []
     space, used = width(" ", style), room
-    for word in legible(text).split():
+    for word in _WORD.findall(legible(text)):
         word = shorten(word, style, room)
         if used + space + width(word, style) <= room:
             lines[-1] += f" {word}"

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from cv2.typing import MatLike
 from numpy.typing import NDArray
 
 from models.findings import Box, Picture, Rgb
 from service.report import lettering
-from service.report.canvas import BLACK, COLOURS, WHITE, Canvas
+from service.report.canvas import BLACK, COLOURS, GREY, WHITE, Canvas
 from service.report.content import FrameWording, Outline, Tone
-from service.report.lettering import Style
+from service.report.lettering import Colour, Style
 
 # The line runs this far outside the lesion, whose edge is part of the diagnosis.
 _CLEARANCE = 6
@@ -63,14 +64,15 @@ def close_up(view: View, outline: Outline, side: int) -> Rgb:
 
 
 def outlined(view: View, outlines: Sequence[Outline], subject: Outline, tone: Tone) -> Rgb:
-    """The view with one finding in its lesion's colour, and any others in thin white."""
+    """The view with one finding boldly outlined and labelled, and any others thinly.
+
+    Lines are white on black, since red and orange are lost on mucosa.
+    """
     canvas = Canvas(view.pixels.copy())
     taken = [_grown(view.box(outline), _CLEARANCE + 4) for outline in outlines]
     for outline in outlines:
-        colour, weight = (COLOURS[tone], 3) if outline is subject else (WHITE, 1)
-        line = [_around(view.place(outline.points), view)]
-        cv2.polylines(canvas.pixels, line, True, BLACK, weight + 2, cv2.LINE_AA)
-        cv2.polylines(canvas.pixels, line, True, colour, weight, cv2.LINE_AA)
+        colour, weight = (WHITE, 2) if outline is subject else (GREY, 1)
+        _stroke(canvas.pixels, [_around(view.place(outline.points), view)], colour, weight)
     for outline, box in zip(outlines, list(taken), strict=True):
         shape = 30 if outline is subject else 0
         number = str(outline.lesion)
@@ -80,10 +82,7 @@ def outlined(view: View, outlines: Sequence[Outline], subject: Outline, tone: To
         canvas.fill(_grown(label, -2), COLOURS[tone] if shape else WHITE)
         if shape:
             canvas.shape(tone, label.x + 21, label.y + 19, 11, BLACK)
-        inside = (0 <= label.x + 10 + shape < view.pixels.shape[1]) and label.y + 2 < len(
-            view.pixels
-        )
-        if inside:
+        if label.width < view.pixels.shape[1] and label.height < view.pixels.shape[0]:
             canvas.text(number, label.x + 10 + shape, label.y + 2, _LABEL, label.width)
     return canvas.pixels
 
@@ -106,15 +105,17 @@ def heat_map(field: Rgb, grid: Sequence[Sequence[int]]) -> Rgb:
     """
     size = (field.shape[1], field.shape[0])
     heat = cv2.resize(np.array(grid, np.uint8), size, interpolation=cv2.INTER_CUBIC)
-    brightness = cv2.LUT(heat, np.interp(np.arange(256), (40, 150), (90, 255)).astype(np.uint8))
+    brightness = cv2.LUT(heat, np.interp(np.arange(256), (40, 150), (115, 255)).astype(np.uint8))
     shown = cv2.multiply(field, cv2.merge([brightness] * 3), scale=1 / 255)
-    for share, weight in ((0.5, 1), (0.8, 3)):
-        hot = (heat > share * heat.max()).astype(np.uint8)
-        rings, _ = cv2.findContours(hot, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-        rings = [cv2.approxPolyDP(ring, 1, True) for ring in rings]
-        cv2.polylines(shown, rings, True, BLACK, weight + 2, cv2.LINE_AA)
-        cv2.polylines(shown, rings, True, WHITE, weight, cv2.LINE_AA)
+    hot = (heat > heat.max() // 2).astype(np.uint8)
+    rings, _ = cv2.findContours(hot, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    _stroke(shown, [cv2.approxPolyDP(ring, 1, True) for ring in rings], WHITE, 2)
     return np.asarray(shown, np.uint8)
+
+
+def _stroke(pixels: MatLike, rings: Sequence[MatLike], colour: Colour, weight: int) -> None:
+    cv2.polylines(pixels, rings, True, BLACK, weight + 2, cv2.LINE_AA)
+    cv2.polylines(pixels, rings, True, colour, weight, cv2.LINE_AA)
 
 
 def _span(boxes: Sequence[tuple[int, int, int, int]], picture: Picture) -> Box:

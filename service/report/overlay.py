@@ -1,8 +1,7 @@
 """The page for one finding, and the page for a flagged frame's heat map."""
 
-from collections.abc import Sequence
-
 from models.findings import Box, Light, Rgb
+from service.clinical.terms import State
 from service.report import marks
 from service.report.canvas import BLACK, COLOURS, GREY, PANEL, WHITE, Canvas
 from service.report.content import (
@@ -105,22 +104,24 @@ def _advice(page: Canvas, advice: Advice, y: int) -> None:
         page.shape(advice.tone, _LEFT + 14, y + height // 2, 13, BLACK)
     page.lines(lines, _LEFT + indent, y + 5, style, _ROOM - indent)
     y = _say(page, advice.reason, y + height + 6, Style(20, WHITE)) + 8
-    _footnotes(page, [*_checklist(advice), advice.evidence], y)
+    _checklist(page, advice, y)
 
 
-def _checklist(advice: Advice) -> list[str]:
-    states: dict[str, list[str]] = {"not met": [], "unknown": [], "met": []}
-    for criterion in advice.criteria:
-        states[criterion.state].append(criterion.name.lower())
-    return [f"{state.capitalize()}: {', '.join(names)}" for state, names in states.items() if names]
-
-
-def _footnotes(page: Canvas, texts: Sequence[str], top: int) -> None:
-    """At the foot of the panel, in the largest type that fits under `top`."""
-    for size in (19, 17, 15, 13):
+def _checklist(page: Canvas, advice: Advice, top: int) -> None:
+    """The criteria in two columns at the foot of the panel, in the largest type that fits."""
+    rows = -(-len(advice.criteria) // 2)
+    for size in range(19, 11, -1):
         style = Style(size, GREY)
-        lines = [line for text in texts for line in wrap(text, style, _ROOM)]
-        y = BOTTOM - 8 - len(lines) * style.line_height
+        evidence = wrap(advice.evidence, style, _ROOM)
+        y = BOTTOM - 10 - (1 + rows + len(evidence)) * style.line_height
         if y >= top:
-            page.lines(lines, _LEFT, y, style, _ROOM)
-            return
+            break
+    page.text("Criteria for diagnose-and-leave", _LEFT, y, Style(size, GREY, bold=True), _ROOM)
+    y += style.line_height
+    for index, criterion in enumerate(advice.criteria):
+        column, row = divmod(index, rows)
+        x, line = _LEFT + column * _ROOM // 2, y + row * style.line_height
+        page.state(criterion.state, x, line + 4, size - 3)
+        ink = style if criterion.state == State.MET else Style(size, WHITE)
+        page.text(criterion.label, x + size + 5, line, ink, _ROOM // 2 - size - 5)
+    page.lines(evidence, _LEFT, y + rows * style.line_height + 4, style, _ROOM)

@@ -7,7 +7,7 @@ import numpy as np
 from models.findings import Box, Rgb
 from service.report.canvas import BLACK, GREY, PANEL, PAPER, WHITE, Canvas
 from service.report.content import DISCLAIMER, Identity, Stamp
-from service.report.lettering import Style
+from service.report.lettering import Style, legible, width
 
 WIDTH, HEIGHT = 1280, 720
 MARGIN = 20
@@ -34,10 +34,18 @@ def _blank(identity: Identity, stamp: Stamp) -> Rgb:
     page.fill(Box(0, TOP, WIDTH, BOTTOM - TOP), PAPER)
     room = WIDTH - 2 * MARGIN
     revision = page.text(stamp.text, MARGIN, 8, STRONG, room, right=True)
-    name = page.text(identity.name, MARGIN, 8, STRONG, 400) + MARGIN
-    details = " · ".join(identity.details)
-    page.text(details, MARGIN + name, 11, SMALL, room - name - revision - MARGIN)
+    # The name gives way to the ID, and each further detail is shown whole or not at all.
+    left, details = room - revision - 2 * MARGIN, list(identity.details)
+    for_id = min(_width(details[:1]), left - 200)
+    name = page.text(identity.name, MARGIN, 8, STRONG, left - for_id)
+    while len(details) > 1 and _width(details) > left - name:
+        details.pop()
+    page.text(" · ".join(details), 2 * MARGIN + name, 11, SMALL, left - name)
     page.text(DISCLAIMER, MARGIN, BOTTOM + 3, SMALL, room)
     made = f"Colosight · {stamp.local_time:%Y-%m-%d %H:%M:%S}"
     page.text(made, MARGIN, BOTTOM + 3, SMALL, room, right=True)
     return page.pixels
+
+
+def _width(details: list[str]) -> int:
+    return width(legible(" · ".join(details)), SMALL)

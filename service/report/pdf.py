@@ -140,7 +140,7 @@ def _lesion(
         _text(f"{call.detail}. {lesion.place}. Shown in {frame.label.lower()}."),
         _text(advice.text, _STRONG),
         _text(advice.reason),
-        *(_text(f"{c.name}: {c.state}. {c.reason}", _SMALL) for c in advice.criteria),
+        *(_text(f"{c.label}: {c.state}. {c.reason}", _SMALL) for c in advice.criteria),
         _text(advice.evidence, _SMALL),
     ]
     picture = view and marks.outlined(view, frame.outlines, outline, call.tone)

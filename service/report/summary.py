@@ -9,7 +9,6 @@ from service.report.canvas import BLACK, COLOURS, PANEL, WHITE, Canvas
 from service.report.content import DEMONSTRATION, LesionWording, Stamp, Tone, Wording
 from service.report.lettering import Style, shorten, wrap
 from service.report.page import (
-    BODY,
     BOTTOM,
     MARGIN,
     SMALL,
@@ -92,30 +91,28 @@ def _banner(wording: Wording, first: bool) -> _Block:
 def _blocks(wording: Wording, close_ups: Mapping[int, Rgb]) -> Iterator[_Block]:
     """What qualifies the whole report comes before the lesions, so that it is on page 1."""
     malignancy = wording.malignancy
-    if malignancy.alert_detail:
-        yield from _paragraph(f"Review: {malignancy.alert_detail}.", STRONG)
+    size = 22 if wording.lesions else 30
+    if malignancy.where:
+        yield from _paragraph(f"To review: {malignancy.where}.", Style(size, WHITE, bold=True))
     if flags := wording.leave_flags:
         numbers = ", ".join(map(str, flags))
         lesions = f"lesion{'s' * (len(flags) > 1)} {numbers}"
         leave = Style(22, COLOURS[Tone.LEAVE], bold=True)
         yield from _paragraph(f"Diagnose-and-leave flag: {lesions}.", leave)
-    yield from _paragraph(f"{wording.coverage}. {malignancy.text}", BODY)
-    gaps = [line for gap in wording.gaps for line in _paragraph(gap, _gap_style())]
+    yield from _paragraph(f"{wording.coverage}. {malignancy.text}", Style(size, WHITE))
+    warning = Style(size, COLOURS[Tone.UNSURE])
+    gaps = [line for gap in wording.gaps for line in _paragraph(gap, warning)]
     crowded = len(gaps) > 4 and wording.lesions
     if crowded:
-        yield from _paragraph("Those not analysed are listed after the lesions.", _gap_style())
+        yield from _paragraph("Those not analysed are listed after the lesions.", warning)
     else:
         yield from gaps
-    yield from _paragraph(" ".join(wording.notes), Style(17, SMALL.colour))
+    yield from _paragraph(" ".join(wording.notes), Style(size - 4, SMALL.colour))
     yield _Block(8, lambda page, y: None)
     for lesion in wording.lesions:
         yield _row(lesion, close_ups)
     if crowded:
         yield from gaps
-
-
-def _gap_style() -> Style:
-    return Style(22, COLOURS[Tone.UNSURE])
 
 
 def _paragraph(text: str, style: Style) -> Iterator[_Block]:

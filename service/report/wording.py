@@ -174,5 +174,6 @@ def _malignancy(assessment: Assessment, frames: Sequence[FrameWording]) -> Malig
         demonstration=assessment.demonstration,
         text=text,
         alert=calls.MALIGNANT if flagged else None,
+        where=where if flagged else None,
         alert_detail=f"{where}{caveat}" if flagged else None,
     )

@@ -22,12 +22,12 @@ def _own(value: str, meaning: str) -> Code:
 
 MEASUREMENT_REPORT = _dcm("126000", "Imaging Measurement Report")
 IMAGING_REPORT = Code("18748-4", "LN", "Diagnostic Imaging Report")
-COLONOSCOPY_REPORT = Code("18746-8", "LN", "Colonoscopy study")
 OF_INTEREST = _dcm("113000", "Of Interest")
 REJECTED = _dcm("113001", "Rejected for Quality Reasons")
 KEY_OBJECT_DESCRIPTION = _dcm("113012", "Key Object Description")
 
 PROCEDURE_REPORTED = _dcm("121058", "Procedure reported")
+IMAGING_PROCEDURE = _sct("363679005", "Imaging procedure")
 COLONOSCOPY = _sct("73761001", "Colonoscopy")
 IMAGING_MEASUREMENTS = _dcm("126010", "Imaging Measurements")
 QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
@@ -41,6 +41,7 @@ SOURCE_IMAGE = _dcm("121322", "Source image for image processing operation")
 
 FINDING = _dcm("121071", "Finding")
 POLYP = _sct("68496003", "Polyp of colon")
+TUMOUR = _sct("126838000", "Neoplasm of colon")
 FINDING_SITE = _sct("363698007", "Finding Site")
 POLYP_SIZE = _sct("373197004", "Polyp size, largest dimension")
 CERTAINTY = _dcm("111012", "Certainty of Finding")
@@ -67,7 +68,7 @@ SITES: dict[str, Code] = {
 }
 
 LESION = _own("LESION", "Lesion")
-LESION_COUNT = _own("LESION-COUNT", "Number of lesions")
+WEIGHTS = _own("WEIGHTS", "Weights and thresholds")
 SEEN_IN = _own("SEEN-IN", "Seen in")
 COVERAGE = _own("COVERAGE", "Captures analysed")
 GAP = _own("NOT-ANALYSED", "Not analysed")

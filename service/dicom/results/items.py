@@ -86,10 +86,9 @@ def context() -> tuple[Elements, ...]:
     return tuple(encoded(item) for item in (*language, *observer))
 
 
-@lru_cache(maxsize=16)
-def algorithm(weights: tuple[str, ...]) -> tuple[Elements, ...]:
-    parameters = [f"weights {digest}" for digest in weights]
-    return tuple(map(encoded, sr.AlgorithmIdentification(MANUFACTURER, VERSION, parameters)))
+@cache
+def algorithm() -> tuple[Elements, ...]:
+    return tuple(map(encoded, sr.AlgorithmIdentification(MANUFACTURER, VERSION)))
 
 
 def _instance(target: Reference, frames: Sequence[int]) -> Elements:

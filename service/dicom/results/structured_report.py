@@ -19,7 +19,7 @@ from service.dicom.results.series import (
     in_study,
     predecessors,
 )
-from service.report.content import DISCLAIMER, FrameWording, LesionWording, Outline, Wording
+from service.report.content import DISCLAIMER, FrameWording, LesionWording, Outline, Tone, Wording
 from service.settings import ResultKind
 
 
@@ -32,18 +32,17 @@ def structured_report(
 ) -> ResultFile:
     content = [
         *items.context(),
-        code(concepts.PROCEDURE_REPORTED, concepts.COLONOSCOPY, MODIFIER),
+        # CID 100 has no colonoscopy, so the header names that.
+        code(concepts.PROCEDURE_REPORTED, concepts.IMAGING_PROCEDURE, MODIFIER),
     ]
-    algorithm = items.algorithm(wording.weights)
     groups = [
         container(concepts.MEASUREMENT_GROUP, _group(wording, lesion, *view, stills), "1410")
         for lesion, views in wording.views()
         for view in views
     ]
     if groups:
-        content.append(container(concepts.IMAGING_MEASUREMENTS, [*algorithm, *groups]))
-    summary = [*algorithm, *_summary(wording, revision)]
-    content.append(container(concepts.QUALITATIVE_EVALUATIONS, summary))
+        content.append(container(concepts.IMAGING_MEASUREMENTS, [*items.algorithm(), *groups]))
+    content.append(container(concepts.QUALITATIVE_EVALUATIONS, _summary(wording, revision)))
     # OHIF fails on a Measurement Report with nothing to draw. Under another title it shows text.
     title = concepts.MEASUREMENT_REPORT if groups else concepts.IMAGING_REPORT
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(
@@ -56,9 +55,9 @@ def structured_report(
             CompletionFlag="COMPLETE",
             VerificationFlag="UNVERIFIED",
             PreliminaryFlag="PRELIMINARY",
-            PerformedProcedureCodeSequence=[],
             ReferencedPerformedProcedureStepSequence=[],
         )
+        | sequence("PerformedProcedureCodeSequence", [items.concept(concepts.COLONOSCOPY)])
         | sequence("CodingSchemeIdentificationSequence", [encoded(scheme)])
         | in_study("CurrentRequestedProcedureEvidenceSequence", wording, evidence)
         | predecessors(wording, revision, ResultKind.STRUCTURED_REPORT)
@@ -86,6 +85,8 @@ def _summary(wording: Wording, revision: Revision) -> Iterator[Elements]:
         yield number(name, malignancy.score, concepts.NO_UNITS)
     for note in (*wording.notes, DISCLAIMER):
         yield text(concepts.COMMENT, note)
+    for digest in wording.weights:
+        yield text(concepts.WEIGHTS, digest)
     yield text(concepts.REVISION, revision.stamp.text)
 
 
@@ -99,7 +100,8 @@ def _group(
     """Every view carries its lesion's call and flag, since a viewer may show any one alone."""
     call, source = lesion.call, frame.source
     yield from items.tracking_items(wording, outline)
-    yield code(concepts.FINDING, concepts.POLYP)
+    tumour = call.tone is Tone.MALIGNANT and not wording.malignancy.demonstration
+    yield code(concepts.FINDING, concepts.TUMOUR if tumour else concepts.POLYP)
     line = items.polyline(outline, source.width, source.height)
     yield items.region(line, image_of(frame, stills))
     if lesion.site:
@@ -114,6 +116,7 @@ def _group(
     if call.nice_type:
         yield code(concepts.NICE, concepts.NICE_TYPES[call.nice_type])
         yield code(concepts.CONFIDENCE, concepts.CONFIDENCES[bool(call.high_confidence)])
+    yield text(concepts.COMMENT, call.sentence)
     if frame.light:
         yield code(concepts.LIGHT, concepts.LIGHTS[frame.light])
     yield text(concepts.SEEN_IN, frame.label)
@@ -121,7 +124,7 @@ def _group(
     yield text(concepts.LEAVE_VERDICT, f"{lesion.advice.text}. {lesion.advice.reason}")
     if outline.finding_id == lesion.best_finding_id:
         for criterion in lesion.advice.criteria:
-            sentence = f"{criterion.name}: {criterion.state}. {criterion.reason}"
+            sentence = f"{criterion.label}: {criterion.state}. {criterion.reason}"
             yield text(concepts.LEAVE_CRITERION, sentence)
         if lesion.advice.evidence:
             yield text(concepts.LEAVE_EVIDENCE, lesion.advice.evidence)
