@@ -36,14 +36,13 @@ def upgrade() -> None:
         sa.Column("accession", sa.Text(), nullable=False),
         sa.Column("patient_identifier", sa.Text(), nullable=False),
         sa.Column("procedure_date", sa.Date()),
-        sa.Column("key", sa.Text(), nullable=False),
         sa.Column("label", sa.Text(), nullable=False),
         sa.Column("numbers", sa.JSON(), nullable=False),
-        sa.Column("polyps", sa.Integer(), nullable=False),
         sa.Column("site", sa.String(32)),
         sa.Column("size_mm", sa.Double()),
         sa.Column("text", sa.Text(), nullable=False),
         sa.Column("histology", sa.String(32)),
+        sa.Column("unclear", sa.Text()),
         sa.Column("imported", sa.Text(), nullable=False),
         sa.Column("study_id", sa.Integer()),
         sa.Column("lesion_ids", sa.JSON(), nullable=False),
@@ -56,12 +55,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_jars"),
         sqlite_autoincrement=True,
     )
+    op.create_index("ix_jars_accession_study_id", "jars", ["accession", "study_id"])
     op.create_index("ix_jars_histology_study_id", "jars", ["histology", "study_id"])
-    op.create_index("ix_jars_settled_id", "jars", ["settled", "id"])
-    op.create_index("ix_jars_study_id_accession", "jars", ["study_id", "accession"])
     op.create_index(
-        "ix_jars_study_id_patient_identifier", "jars", ["study_id", "patient_identifier"]
+        "ix_jars_patient_identifier_study_id", "jars", ["patient_identifier", "study_id"]
     )
+    op.create_index("ix_jars_settled_id", "jars", ["settled", "id"])
+    op.create_index("ix_jars_study_id", "jars", ["study_id"])
     op.create_table(
         "scores",
         sa.Column("study_id", sa.Integer(), nullable=False),
@@ -99,7 +99,11 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_calls"),
         sa.UniqueConstraint("lesion_id", "weights", name="uq_calls_lesion_id_weights"),
     )
-    op.create_index("ix_calls_stratum_id_audit_at", "calls", ["stratum_id", "audit", "at"])
+    op.create_index(
+        "ix_calls_stratum_id_audit_at_patient_outcome",
+        "calls",
+        ["stratum_id", "audit", "at", "patient", "outcome"],
+    )
     op.create_index(
         "ix_calls_stratum_id_outcome_at_patient_number",
         "calls",
@@ -113,7 +117,6 @@ def upgrade() -> None:
         sa.Column("who", sa.Text(), nullable=False),
         sa.Column("at", sa.DateTime(), nullable=False),
         sa.Column("what", sa.Text(), nullable=False),
-        sa.Column("file", sa.Text()),
         sa.ForeignKeyConstraint(
             ["jar_id"], ["jars.id"], name="fk_jar_versions_jar_id", ondelete="CASCADE"
         ),
@@ -132,7 +135,7 @@ def upgrade() -> None:
         sa.Column("entered_size_mm", sa.Double()),
         sa.Column("done", sa.String(32)),
         sa.Column("merged_into", sa.Integer()),
-        sa.Column("separate_up_to", sa.Integer(), nullable=False),
+        sa.Column("separate_from", sa.JSON(), nullable=False),
         sa.Column("flagged_in", sa.Integer()),
         sa.Column("shown_live", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["flagged_in"], ["strata.id"], name="fk_lesion_records_flagged_in"),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from models.findings import Malignancy
-from service.clinical.leave import Advice, Verdict
+from service.clinical.leave import MAY_BE_LEFT, Verdict
 from service.clinical.lesions import Lesion
 from service.clinical.terms import Exclusion
 
@@ -38,5 +38,4 @@ class Assessment:
     @property
     def relies_on_gate(self) -> bool:
         """It says that a lesion may be left, so it is checked again before it is sent."""
-        offers = (Advice.LEAVE, Advice.LEAVE_IF)
-        return any(lesion.verdict.advice in offers for lesion in self.lesions)
+        return any(lesion.verdict.advice in MAY_BE_LEFT for lesion in self.lesions)

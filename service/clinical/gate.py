@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -68,6 +69,18 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Point:
+    """One point in the plot of a gate's history."""
+
+    day: date
+    patients: int
+    evidence: float
+    cusum: float
+    miss: bool
+    """There was one since the point before."""
+
+
+@dataclass(frozen=True)
 class Gate:
     rules: tuple[Criterion, ...]
     patients: int
@@ -83,6 +96,7 @@ class Gate:
     """Right calls that wait for an earlier candidate's result."""
     evidence: float
     cusum: float
+    drifted: bool
     drift_began: date | None
     patients_needed: int
     """Further patients, if every call is right."""
@@ -99,6 +113,18 @@ class Gate:
     def why(self) -> str:
         unmet = (rule.reason for rule in self.rules if rule.state is not State.MET)
         return " ".join(unmet) or "All five rules hold."
+
+    def summary(self) -> dict[str, object]:
+        """As JSON. A report keeps this as the evidence that it relied on."""
+        figures = {name: value for name, value in vars(self).items() if name != "rules"}
+        began = self.drift_began and self.drift_began.isoformat()
+        return {
+            "open": self.open,
+            "why": self.why,
+            "npv": self.npv,
+            **figures,
+            "drift_began": began,
+        }
 
 
 def seconds(time: datetime) -> int:
@@ -195,9 +221,7 @@ def judge(cases: Iterable[Case], audits: Sequence[bool], today: date, rules: Gat
     """`audits` says of each audit over 30 days old, oldest first, whether it has a result."""
     results, held_back = usable(cases, today)
     patients = trials(results)
-    last = Step(0, Outcome.NONE, 0, 0, 0.0, None, False)
-    for last in walk(patients, rules):  # noqa: B007
-        pass
+    [last] = deque(walk(patients, rules), 1) or [Step(0, Outcome.NONE, 0, 0, 0.0, None, False)]
     discarded = len(patients) - last.right - last.missed
     lesion_misses = sum(case.outcome is not Outcome.RIGHT for case in results)
     year_ago = (today.toordinal() - RECENT_DAYS) * DAY
@@ -235,12 +259,12 @@ def judge(cases: Iterable[Case], audits: Sequence[bool], today: date, rules: Gat
             _rule(
                 "Recent",
                 for_recency <= 0,
-                f"Patients from the last 12 months: {recent}, where {rules.recent_trials} are needed.",
+                f"Patients in the last year: {recent}, where {rules.recent_trials} are needed.",
             ),
             _rule(
                 "Audits",
                 lacking <= rules.audits_missing,
-                f"Of the last {len(audits[-AUDITS:])} audits that are due, {lacking} lack a result, "
+                f"Of the last {len(audits[-AUDITS:])} audits due, {lacking} lack a result, "
                 f"where {rules.audits_missing} may.",
             ),
         ),
@@ -252,9 +276,21 @@ def judge(cases: Iterable[Case], audits: Sequence[bool], today: date, rules: Gat
         held_back=held_back,
         evidence=evidence,
         cusum=last.cusum,
+        drifted=last.drifted,
         drift_began=began,
         patients_needed=max(0, for_proof, for_npv, for_recency),
     )
+
+
+def history(cases: Iterable[Case], today: date, rules: GateRules, most: int = 400) -> list[Point]:
+    steps = list(walk(trials(usable(cases, today)[0]), rules))
+    stride, points = 1 + len(steps) // most, []
+    for start in range(0, len(steps), stride):
+        *_, last = span = steps[start : start + stride]
+        evidence = evidence_ratio(last.right, last.missed, rules.npv)
+        miss = any(step.outcome is not Outcome.RIGHT for step in span)
+        points.append(Point(day_of(last.at), start + len(span), evidence, last.cusum, miss))
+    return points
 
 
 def _rule(name: str, holds: bool, reason: str) -> Criterion:

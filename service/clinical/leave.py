@@ -27,6 +27,9 @@ class Advice(StrEnum):
     NONE = "none"
 
 
+MAY_BE_LEFT = (Advice.LEAVE, Advice.LEAVE_IF)
+
+
 @dataclass(frozen=True)
 class Verdict:
     candidacy: tuple[Criterion, ...]
@@ -51,7 +54,7 @@ class Verdict:
 
     @property
     def missing(self) -> tuple[str, ...]:
-        """ "site", "size" or both, where only those keep the lesion from being a candidate."""
+        """The words `site` and `size`, where only those keep the lesion from being a candidate."""
         open_points = [c for c in self.candidacy if c.state is not State.MET]
         only = all(c.name in ("Site", "Size") and c.state is State.UNKNOWN for c in open_points)
         return tuple(c.name.lower() for c in open_points) if only else ()
@@ -121,10 +124,14 @@ def permission(lesion: Lesion, offer: Offer) -> tuple[Criterion, ...]:
     )
 
 
-def appearance_allows(criteria: Sequence[Criterion]) -> bool:
-    """Whether the criteria that rest on the models are met."""
-    from_models = ("Call", "Grouping", "Malignancy")
-    return all(c.state is State.MET for c in criteria if c.name in from_models)
+def is_test_case(
+    lesion: Lesion, others: Mapping[int, Lesion], exam: Exam, largest_mm: float
+) -> bool:
+    """Whether the models made a call of high confidence here, for pathology to prove or refute."""
+    call, twins = lesion.call, [others[number] for number in lesion.may_be]
+    if not (call and call.high_confidence and lesion.stratum) or _malignancy(exam)[0] != State.MET:
+        return False
+    return call.neoplastic or _grouping(lesion, twins, largest_mm)[0] is State.MET
 
 
 def is_small_rectosigmoid(site: Site | None, size_mm: float | None, largest_mm: float) -> bool:
@@ -213,6 +220,6 @@ def _strategy(offer: Offer) -> tuple[State, str]:
         return State.NOT_MET, "This examination only gathers evidence."
     if not offer.enabled:
         return State.NOT_MET, "The site has not enabled diagnose-and-leave."
-    if offer.too_late:
+    if offer.too_late and offer.gate_open:
         return State.NOT_MET, "Diagnose-and-leave was not on offer when it was first reported."
     return State.MET, "The site has enabled diagnose-and-leave."

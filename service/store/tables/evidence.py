@@ -13,6 +13,8 @@ from service.store.tables.base import Base, now
 
 
 class LesionRecord(Base):
+    """What is known of a lesion besides its findings."""
+
     __tablename__ = "lesion_records"
 
     lesion_id: Mapped[int] = mapped_column(
@@ -30,12 +32,20 @@ class LesionRecord(Base):
     done: Mapped[Done | None]
     merged_into: Mapped[int | None]
     """The number of the lesion that has its views now, and shares its pathology."""
-    separate_up_to: Mapped[int] = mapped_column(default=0)
-    """A person has said that it is none of the lesions up to this number."""
+    separate_from: Mapped[list[Any]] = mapped_column(default=list)
+    """The numbers of the lesions that a person has said it is not."""
 
     flagged_in: Mapped[int | None] = mapped_column(ForeignKey("strata.id"), index=True)
     """The stratum whose gate first let us say that it may be left."""
     shown_live: Mapped[bool] = mapped_column(default=False)
+
+    @property
+    def site(self) -> Site | None:
+        return self.entered_site or self.header_site
+
+    @property
+    def size_mm(self) -> float | None:
+        return self.entered_size_mm or self.header_size_mm
 
 
 class PatientExclusion(Base):
@@ -73,7 +83,7 @@ class Call(Base):
     __table_args__ = (
         UniqueConstraint("lesion_id", "weights"),
         Index(None, "stratum_id", "outcome", "at", "patient", "number"),
-        Index(None, "stratum_id", "audit", "at"),
+        Index(None, "stratum_id", "audit", "at", "patient", "outcome"),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -119,8 +129,8 @@ class Jar(Base):
 
     __tablename__ = "jars"
     __table_args__ = (
-        Index(None, "study_id", "accession"),
-        Index(None, "study_id", "patient_identifier"),
+        Index(None, "accession", "study_id"),
+        Index(None, "patient_identifier", "study_id"),
         Index(None, "settled", "id"),
         Index(None, "histology", "study_id"),
         {"sqlite_autoincrement": True},
@@ -130,22 +140,22 @@ class Jar(Base):
     accession: Mapped[str] = mapped_column(default="")
     patient_identifier: Mapped[str] = mapped_column(default="")
     procedure_date: Mapped[date | None]
-    key: Mapped[str]
-    """Tells it from the other jars of its examination, so that a correction finds it."""
     label: Mapped[str] = mapped_column(default="")
     numbers: Mapped[list[Any]] = mapped_column(default=list)
     """The lesions that the row names."""
-    polyps: Mapped[int] = mapped_column(default=1)
-    """How many rows of the file share its label."""
     site: Mapped[Site | None]
     size_mm: Mapped[float | None]
     text: Mapped[str]
     histology: Mapped[Histology | None]
     """None while the text isn't understood."""
+    unclear: Mapped[str | None]
+    """What else in the row couldn't be read, so that only a person can match it."""
     imported: Mapped[str] = mapped_column(default="")
     """A digest of what the laboratory last said. Saying it again undoes no person's correction."""
 
-    study_id: Mapped[int | None] = mapped_column(ForeignKey("studies.id", ondelete="CASCADE"))
+    study_id: Mapped[int | None] = mapped_column(
+        ForeignKey("studies.id", ondelete="CASCADE"), index=True
+    )
     lesion_ids: Mapped[list[Any]] = mapped_column(default=list)
     """The lesions that it holds or, until it is settled, may hold."""
     assigned: Mapped[bool] = mapped_column(default=False)
@@ -153,6 +163,10 @@ class Jar(Base):
     settled: Mapped[bool] = mapped_column(default=False)
     reason: Mapped[str | None]
     """Why it waits."""
+
+    @property
+    def may_be_neoplastic(self) -> bool:
+        return self.histology is None or self.histology.is_neoplastic
 
 
 class JarVersion(Base):
@@ -165,5 +179,3 @@ class JarVersion(Base):
     who: Mapped[str]
     at: Mapped[datetime] = mapped_column(default=now)
     what: Mapped[str]
-    file: Mapped[str | None]
-    """The digest of the file that it came in."""

@@ -1,0 +1,76 @@
+"""The candidates behind a gate, listed for people."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, time
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from service.clinical.gate import Outcome, day_of
+from service.store.tables.evidence import Call, LesionRecord
+from service.store.tables.findings import Finding
+from service.store.tables.studies import Patient, Study
+
+
+@dataclass(frozen=True)
+class CaseSummary:
+    examined_on: date
+    outcome: Outcome
+    audit: bool
+    lesion: int
+    study_id: int | None
+    """None, like all that follow, once the patient is erased."""
+    accession: str | None
+    patient_id: str | None
+    finding_id: int | None
+    """A view to show."""
+
+
+@dataclass(frozen=True)
+class FlaggedLesion:
+    examined_on: date
+    study_id: int
+    accession: str
+    patient_id: str | None
+    patient_name: str
+    lesion: int
+
+
+def count_outcomes(session: Session, stratum_id: int) -> dict[Outcome, int]:
+    counts = select(Call.outcome, func.count()).filter_by(stratum_id=stratum_id)
+    found = dict(session.execute(counts.group_by(Call.outcome)).all())
+    return {outcome: found.get(outcome, 0) for outcome in Outcome}
+
+
+def list_cases(
+    session: Session, stratum_id: int, outcomes: Collection[Outcome], offset: int, limit: int | None
+) -> Iterator[CaseSummary]:
+    """The newest first."""
+    order = (Call.at.desc(), Call.patient.desc(), Call.number.desc())
+    page = select(Call.id).where(Call.stratum_id == stratum_id, Call.outcome.in_(outcomes))
+    view = select(func.min(Finding.id)).where(Finding.lesion_id == Call.lesion_id)
+    rows = (
+        select(Call.at, Call.outcome, Call.audit, Call.number, Call.study_id)
+        .add_columns(Study.accession, Patient.identifier, view.scalar_subquery())
+        .outerjoin(Study, Study.id == Call.study_id)
+        .outerjoin(Patient, Patient.id == Study.patient_id)
+        .where(Call.id.in_(page.order_by(*order).offset(offset).limit(limit).correlate(None)))
+        .order_by(*order)
+    )
+    for at, *rest in session.execute(rows):
+        yield CaseSummary(day_of(at), *rest)
+
+
+def flagged_lesions(session: Session, stratum_id: int, since: date | None) -> list[FlaggedLesion]:
+    """Those that we said may be left, outright or if their site and size allowed."""
+    rows = (
+        select(Study.examined_at, Study.id, Study.accession, Patient.identifier, Study.patient_name)
+        .add_columns(LesionRecord.number)
+        .join_from(LesionRecord, Study)
+        .join(Patient)
+        .where(LesionRecord.flagged_in == stratum_id)
+        .where(Study.examined_at >= datetime.combine(since or date(1, 1, 1), time()))
+        .order_by(Study.examined_at, Study.id, LesionRecord.number)
+    )
+    return [FlaggedLesion(at.date(), *rest) for at, *rest in session.execute(rows)]

@@ -1,0 +1,100 @@
+"""Each stratum's gate, judged from the stored evidence, and the site's own switch."""
+
+from collections.abc import Callable
+from datetime import date
+from typing import TypeVar
+
+from sqlalchemy import case, func, select
+from sqlalchemy.orm import Session
+
+from service.clinical.gate import (
+    AUDITS,
+    RESULTS,
+    Case,
+    Gate,
+    Outcome,
+    Point,
+    history,
+    judge,
+    overdue_before,
+)
+from service.settings import GateRules
+from service.store import site
+from service.store.tables.evidence import Call, StratumRow
+
+ENABLED_BY = "leave-enabled-by"
+"""The site value that names who enabled the strategy. It is empty while that is suspended."""
+AUDIT_KEY = "audit-key"
+
+_gates: dict[int, tuple[object, Gate]] = {}
+_histories: dict[int, tuple[object, list[Point]]] = {}
+T = TypeVar("T")
+
+
+def enabled_by(session: Session) -> str | None:
+    return site.get(session, ENABLED_BY) or None
+
+
+def gate_of(session: Session, stratum: StratumRow, rules: GateRules) -> Gate:
+    today = date.today()
+    return _remembered(
+        _gates, session, stratum, judge, _audits(session, stratum, today), today, rules
+    )
+
+
+def history_of(session: Session, stratum: StratumRow, rules: GateRules) -> list[Point]:
+    return _remembered(_histories, session, stratum, history, date.today(), rules)
+
+
+def _remembered(
+    memory: dict[int, tuple[object, T]],
+    session: Session,
+    stratum: StratumRow,
+    rule: Callable[..., T],
+    *arguments: object,
+) -> T:
+    """A pure function of all the stratum's cases, run again only when one of its inputs moves."""
+    stamp = session.scalar(select(StratumRow.stamp).where(StratumRow.id == stratum.id))
+    waiting = _first_awaited(session, stratum, date.today())
+    inputs, known = (stamp, waiting, arguments), memory.get(stratum.id)
+    if known is None or known[0] != inputs:
+        known = memory[stratum.id] = (
+            inputs,
+            rule(_results(session, stratum) + waiting, *arguments),
+        )
+    return known[1]
+
+
+def _results(session: Session, stratum: StratumRow) -> list[Case]:
+    places = select(Call.at, Call.patient, Call.number).where(Call.stratum_id == stratum.id)
+    # Past the ORM, which would double the time of 100,000 rows.
+    connection = session.connection()
+    return [
+        Case(at, patient, number, outcome)
+        for outcome in RESULTS
+        for at, patient, number in connection.execute(places.where(Call.outcome == outcome)).all()
+    ]
+
+
+def _first_awaited(session: Session, stratum: StratumRow, today: date) -> list[Case]:
+    """Of the candidates without a result, only this one decides which results count yet."""
+    order = (Call.at, Call.patient, Call.number)
+    awaited = select(*order, Call.outcome).where(
+        Call.stratum_id == stratum.id,
+        Call.outcome == Outcome.AWAITED,
+        Call.at >= overdue_before(today),
+    )
+    return [Case(*row) for row in session.execute(awaited.order_by(*order).limit(1))]
+
+
+def _audits(session: Session, stratum: StratumRow, today: date) -> list[bool]:
+    came_back = Call.outcome.in_((Outcome.RIGHT, Outcome.MISS, Outcome.INADEQUATE))
+    latest = (
+        select(func.max(case((came_back, 1), else_=0)))
+        .where(Call.stratum_id == stratum.id, Call.audit, Call.at < overdue_before(today))
+        .where(Call.outcome != Outcome.NONE)
+        .group_by(Call.at, Call.patient)
+        .order_by(Call.at.desc(), Call.patient.desc())
+        .limit(AUDITS)
+    )
+    return [bool(has_result) for has_result in session.scalars(latest)][::-1]
