@@ -31,7 +31,7 @@ def serve(
 
     from models.weights import describe
     from service import logs
-    from service.actions.accounts import first_start_link
+    from service.actions.accounts import address, first_start_link
     from service.dicom.receive import Receiver
     from service.settings import load_settings
     from service.web import access
@@ -57,8 +57,8 @@ def serve(
         receiver = Receiver(store)
         with Supervisor(store, roles) as supervisor:
             try:
-                address = f"{settings.ae_title}@{settings.dicom_host}:{settings.dicom_port}"
-                print(f"DICOM: {address}\nPages: {access.address(settings)}", flush=True)
+                dicom = f"{settings.ae_title}@{settings.dicom_host}:{settings.dicom_port}"
+                print(f"DICOM: {dicom}\nPages: {address(settings)}", flush=True)
                 if link := first_start_link(store):
                     print(f"Create the first administrator, once, at {link}", flush=True)
                 if not settings.destinations and not settings.shadow:

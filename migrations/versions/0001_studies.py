@@ -252,7 +252,7 @@ def upgrade() -> None:
         sa.Column("capture_id", sa.Integer(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("jpeg", sa.LargeBinary(), nullable=False),
-        sa.Column("findings", sa.JSON(), nullable=False),
+        sa.Column("result", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(
             ["capture_id"], ["captures.id"], name="fk_key_frames_capture_id", ondelete="CASCADE"
         ),

@@ -137,7 +137,8 @@ class Header:
 
     def _date(self, keyword: str) -> date | None:
         try:
-            day = date.fromisoformat(re.sub(r"[./-]", "", self.text(keyword)))
+            digits = re.sub(r"[./-]", "", self.text(keyword))
+            day = date.fromisoformat(digits if digits.isdigit() else "")
         except ValueError:
             return None
         return day if 1850 <= day.year < 2200 else None

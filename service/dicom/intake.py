@@ -1,6 +1,5 @@
 """Take in one received file, whichever way it came. Success means that it is stored."""
 
-import filecmp
 import logging
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -11,9 +10,8 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 from service import logs
 from service.dicom import routing
 from service.dicom.header import Header, HeaderError, read_header
+from service.dicom.origin import is_our_result
 from service.dicom.rejection import rejected_instances
-from service.dicom.results.origin import is_our_result
-from service.media import compare
 from service.media.syntaxes import is_clip
 from service.settings import Limits
 from service.store import arrivals
@@ -157,7 +155,7 @@ def same_picture(store: Store, one: Capture, other: Capture) -> bool:
     """Where either's pixels weren't kept, the UID is all there is to go by."""
     if one.path is None or other.path is None:
         return True
+    from service.media import compare  # It brings in the decoders, which a receiver seldom needs.
+
     paths = store.spool.path(one.path), store.spool.path(other.path)
-    if not all(path.exists() for path in paths):
-        return False
-    return filecmp.cmp(*paths, shallow=False) or compare.same_picture(*paths, store.settings.limits)
+    return all(map(Path.exists, paths)) and compare.same_picture(*paths, store.settings.limits)

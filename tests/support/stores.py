@@ -8,9 +8,9 @@ from service.store.database import Store
 from tests.support.servers import Postgres, Redis
 
 
-def new_store(folder, **settings):
+def new_store(folder, *, durable=False, **settings):
     settings = {"quiet_seconds": 0, **settings}
-    store = Store(Settings(data_dir=folder, **settings), durable=False)
+    store = Store(Settings(data_dir=folder, **settings), durable=durable)
     upgrade(store)
     return store
 

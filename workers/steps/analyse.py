@@ -1,7 +1,7 @@
 """Analyse a batch of still captures, and store what the models say."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from sqlalchemy import select
@@ -32,24 +32,26 @@ def analyse(store: Store, claimed: Sequence[Job], pipeline: Pipeline) -> None:
         captures = seen.all()
 
     failures: dict[int, str] = {}
-    pictures: list[tuple[int, Picture]] = []
-    for capture_id, _, path in captures:
-        try:
-            opened = open_frames(store.spool.path(path or ""), store.settings.limits)
-            pictures += [(capture_id, opened.picture(n + 1)) for n in range(opened.count)]
-        except UnreadableError as error:
-            failures[capture_id] = str(error)
+
+    def pictures() -> Iterator[tuple[int, Picture]]:
+        """One at a time, since a picture keeps its pixels and a capture may have many."""
+        for capture_id, _, path in captures:
+            try:
+                opened = open_frames(store.spool.path(path or ""), store.settings.limits)
+                yield from ((capture_id, opened.picture(n + 1)) for n in range(opened.count))
+            except UnreadableError as error:
+                failures[capture_id] = str(error)
 
     results: dict[int, list[FrameResult]] = {capture.id: [] for capture in captures}
-    waiting = iter(pictures)
+    waiting = pictures()
     while batch := list(islice(waiting, pipeline.batch_size)):
-        owners, some = zip(*batch, strict=True)
-        for capture_id, result in zip(owners, pipeline.analyse(some), strict=True):
-            results[capture_id].append(result)
-        if len(pictures) > pipeline.batch_size:
+        if any(results.values()):
             with store.write() as session:
                 for job in claimed:
                     jobs.renew(session, job, store.settings.lease_seconds)
+        owners, some = zip(*batch, strict=True)
+        for capture_id, result in zip(owners, pipeline.analyse(some), strict=True):
+            results[capture_id].append(result)
 
     with store.write() as session:
         locked = studies.lock_studies(session, {capture.study_id for capture in captures})
@@ -65,7 +67,7 @@ def analyse(store: Store, claimed: Sequence[Job], pipeline: Pipeline) -> None:
             if capture.status is CaptureStatus.FAILED:
                 log.warning("Capture %d of study %d failed", capture.id, capture.study_id)
         for study in locked:
-            _move_on(store, session, study)
+            move_on(store, session, study)
 
 
 def give_up(store: Store, job: Job, reason: str) -> None:
@@ -76,10 +78,11 @@ def give_up(store: Store, job: Job, reason: str) -> None:
         jobs.finish(session, [job])
         if capture and locked:
             capture.status, capture.reason = CaptureStatus.FAILED, reason
-            _move_on(store, session, locked[0])
+            move_on(store, session, locked[0])
 
 
-def _move_on(store: Store, session: Session, study: Study) -> None:
+def move_on(store: Store, session: Session, study: Study) -> None:
+    """After a locked study's capture has got its outcome."""
     if study.origin is Origin.LIVE or is_watched(session, study):
         # The live view shows numbered lesions long before there is a report.
         session.flush()

@@ -89,7 +89,7 @@ class KeyFrame(Base):
     )
     number: Mapped[int] = mapped_column(primary_key=True)
     jpeg: Mapped[bytes]
-    findings: Mapped[list[Any]]
+    result: Mapped[dict[str, Any]]
 
 
 class Finding(Base):
