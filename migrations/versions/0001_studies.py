@@ -34,6 +34,7 @@ def upgrade() -> None:
         sa.Column("identifier", sa.Text()),
         sa.PrimaryKeyConstraint("id", name="pk_patients"),
         sa.UniqueConstraint("identifier", "issuer", name="uq_patients_identifier_issuer"),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "provenance",
@@ -197,6 +198,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id", name="pk_reports"),
         sa.UniqueConstraint("study_id", "revision", name="uq_reports_study_id_revision"),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "deliveries",
@@ -215,6 +217,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id", name="pk_deliveries"),
         sa.UniqueConstraint("report_id", "destination", name="uq_deliveries_report_id_destination"),
+        sqlite_autoincrement=True,
     )
     op.create_index(
         "ix_deliveries_state_destination_due_at", "deliveries", ["state", "destination", "due_at"]

@@ -15,7 +15,7 @@ class Report(Base):
     """One revision. It never changes once stored."""
 
     __tablename__ = "reports"
-    __table_args__ = (UniqueConstraint("study_id", "revision"),)
+    __table_args__ = (UniqueConstraint("study_id", "revision"), {"sqlite_autoincrement": True})
 
     id: Mapped[int] = mapped_column(primary_key=True)
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id", ondelete="CASCADE"))
@@ -68,6 +68,7 @@ class Delivery(Base):
     __table_args__ = (
         UniqueConstraint("report_id", "destination"),
         Index(None, "state", "destination", "due_at"),
+        {"sqlite_autoincrement": True},
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)

@@ -25,7 +25,7 @@ class Patient(Base):
     """An issuer and an ID. A study with no ID has a patient of its own, with `identifier` None."""
 
     __tablename__ = "patients"
-    __table_args__ = (UniqueConstraint("identifier", "issuer"),)
+    __table_args__ = (UniqueConstraint("identifier", "issuer"), {"sqlite_autoincrement": True})
 
     id: Mapped[int] = mapped_column(primary_key=True)
     issuer: Mapped[str] = mapped_column(default="")
