@@ -178,9 +178,7 @@ def _print_figures(figures: list["ScoreFigures"]) -> None:
         if figure.site is None:
             note = f" ({DEMONSTRATION})" * figure.demonstration
             say(f"\nMalignancy score, weights {figure.weights[:12]}{note}")
-            say(
-                f"  {'Examinations':<17}{figure.examinations}, of which {figure.cancers} with cancer"
-            )
+            say(f"  {'Examinations':<17}{figure.examinations}, {figure.cancers} with cancer")
             say(f"  {'Specificity':<17}{figure.specificity or 'no cases'}")
         if figure.sensitivity:
             name = (figure.site or "all sites").capitalize()

@@ -4,8 +4,9 @@ import csv
 import io
 import re
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, datetime
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -56,52 +57,63 @@ class Table(NamedTuple):
 
 
 def read_table(content: bytes, name: str) -> Table:
-    if len(content) > MAX_BYTES:
-        raise UserError(f"{name} is over {MAX_BYTES >> 20} MiB. Split it, and import each part.")
-    workbook = content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
-    table, found = Table([], []), False
-    try:
-        for sheet, rows in _sheets(content, name) if workbook else _text(content, name):
-            found |= _add(table, sheet, rows, name)
-    except (csv.Error, CalamineError, zipfile.BadZipFile) as error:
-        raise UserError(f"{name} can't be read: {error}. Export it again.") from error
-    if not found:
+    table = Table([], [])
+    found = [
+        _add(table, sheet, rows, name) for sheet, rows in read_sheets(content, name, _is_header)
+    ]
+    if not any(found):
         raise UserError(f"{name} has no header row that names {_NEEDED}.")
     return table
 
 
-def _text(content: bytes, name: str) -> Iterator[tuple[str, Iterable[Sequence[str]]]]:
-    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if decoded is None:
-        raise UserError(f"{name} is neither Excel nor text. Save it as CSV in UTF-8.")
-    text = str(decoded)
-    for delimiter in ",;\t|":
-        top = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-        if any(_is_header(row) for row in islice(top, _TITLE_ROWS)):
-            # A quote that never closes would swallow the rows after it.
-            yield "", _closed(text, delimiter)
-            return
+def read_sheets(
+    content: bytes, name: str, is_header: Callable[[Sequence[str]], bool]
+) -> list[tuple[str, list[list[str]]]]:
+    """Each sheet's name and rows. Text is one sheet, split by the separator that gives a header."""
+    if len(content) > MAX_BYTES:
+        raise UserError(f"{name} is over {MAX_BYTES >> 20} MiB. Split it, and import each part.")
+    try:
+        if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            return list(_sheets(content, name))
+        decoded = from_bytes(
+            content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
+        ).best()
+        if decoded is None:
+            raise UserError(f"{name} is neither Excel nor text. Save it as CSV in UTF-8.")
+        text = str(decoded)
+        fits = (d for d in ",;\t|" if any(map(is_header, islice(_split(text, d), _TITLE_ROWS))))
+        return [("", _rows(text, next(fits, ","), name))]
+    except (csv.Error, CalamineError, zipfile.BadZipFile) as error:
+        raise UserError(f"{name} can't be read: {error}. Export it again.") from error
 
 
-def _closed(text: str, delimiter: str) -> Iterator[list[str]]:
-    end = "\0"
-    source = io.StringIO(f"{text}\n{end}", newline="")
-    for number, row in enumerate(csv.reader(source, delimiter=delimiter, skipinitialspace=True), 1):
-        if row == [end]:
-            return
-        if row and row[-1].endswith(f"\n{end}"):
-            raise csv.Error(f"a quotation mark in row {number} is never closed")
-        yield row
+def column_of(heading: str) -> str | None:
+    return _COLUMN.get(_heading(heading), (None,))[0]
 
 
-def _sheets(content: bytes, name: str) -> Iterator[tuple[str, Iterable[Sequence[str]]]]:
+def _split(text: str, delimiter: str) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+
+
+def _rows(text: str, delimiter: str, name: str) -> list[list[str]]:
+    # A quotation that never closes swallows the rows after it, and this last one too.
+    *rows, last = islice(_split(f"{text}\nend", delimiter), 2 * MAX_ROWS)
+    if len(rows) + 1 == 2 * MAX_ROWS:
+        raise UserError(f"{name} has over {MAX_ROWS:,} rows. Import it in parts.")
+    if last != ["end"]:
+        raise csv.Error(f"a quotation mark in row {len(rows) + 1} is never closed")
+    return rows
+
+
+def _sheets(content: bytes, name: str) -> Iterator[tuple[str, list[list[str]]]]:
     if content.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(part.file_size for part in archive.infolist()) > _MAX_UNPACKED:
                 raise UserError(f"{name} unpacks to over {_MAX_UNPACKED >> 20} MiB. Split it.")
     with CalamineWorkbook.from_filelike(io.BytesIO(content)) as workbook:
+        excel = b"opendocument" not in content[:100]
         for sheet in workbook.sheet_names:
-            yield sheet, _cells(workbook.get_sheet_by_name(sheet))
+            yield sheet, _cells(workbook.get_sheet_by_name(sheet, load_merged_cells=excel))
 
 
 def _cells(sheet: CalamineSheet) -> list[list[str]]:
@@ -120,12 +132,13 @@ def _cell(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
+@lru_cache(maxsize=1024)
 def _heading(text: str) -> str:
     return re.sub(r"[\W_]", "", text.casefold())
 
 
 def _is_header(row: Sequence[str]) -> bool:
-    named = {_COLUMN[heading][0] for heading in map(_heading, row) if heading in _COLUMN}
+    named = set(map(column_of, row))
     return "histology" in named and (
         "accession" in named or {"patient_id", "procedure_date"} <= named
     )
