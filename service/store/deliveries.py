@@ -3,17 +3,17 @@
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, exists, func, select, update
+from sqlalchemy import ColumnElement, func, select, update
 from sqlalchemy.orm import Session
 
 from service.settings import Destination, Settings
 from service.store import jobs
+from service.store.reports import REJECTION
 from service.store.tables.base import now
 from service.store.tables.reports import Delivery, DeliveryState, Report, Result
 from service.store.tables.work import JobKind
 
-REJECTION = "rejection"
-_OPEN = (DeliveryState.PENDING, DeliveryState.AWAITING_COMMITMENT)
+OPEN = (DeliveryState.PENDING, DeliveryState.AWAITING_COMMITMENT)
 
 
 def first_due(session: Session, destination: str) -> Delivery | None:
@@ -34,7 +34,7 @@ def lock_delivery(session: Session, delivery_id: int) -> Delivery | None:
 def owed_results(session: Session, delivery: Delivery, destination: Destination) -> list[Result]:
     """The results of the kinds that it wants, with a rejection note last."""
     kinds = {kind.value for kind in destination.results}
-    if destination.reject_superseded and _tried_earlier_revision(session, delivery):
+    if destination.reject_superseded and _holds_earlier_revision(session, delivery):
         kinds.add(REJECTION)
     owed = select(Result).where(Result.report_id == delivery.report_id, Result.kind.in_(kinds))
     return list(session.scalars(owed.order_by(Result.kind == REJECTION, Result.id)))
@@ -58,11 +58,6 @@ def explain_wait(session: Session, destination: str, reason: str) -> None:
     session.execute(update(Delivery).where(unlocked).values(error=reason))
 
 
-def refuse_all(session: Session, destination: str, reason: str) -> None:
-    for delivery in session.scalars(select(Delivery).where(_open(destination))):
-        close(delivery, reason)
-
-
 def record_commitment(
     session: Session, transaction_uid: str, committed: Collection[str], settings: Settings
 ) -> None:
@@ -83,17 +78,15 @@ def record_commitment(
 
 
 def _open(destination: str) -> ColumnElement[bool]:
-    return (Delivery.destination == destination) & Delivery.state.in_(_OPEN)
+    return (Delivery.destination == destination) & Delivery.state.in_(OPEN)
 
 
-def _tried_earlier_revision(session: Session, delivery: Delivery) -> bool:
-    """An attempt that broke off may have left results there too."""
-    report = delivery.report
-    earlier = exists().where(
-        Delivery.destination == delivery.destination,
-        Delivery.attempts > 0,
-        Delivery.report_id == Report.id,
-        Report.study_id == report.study_id,
-        Report.revision < report.revision,
+def _holds_earlier_revision(session: Session, delivery: Delivery) -> bool:
+    earlier = (
+        select(Delivery.stored)
+        .join(Report)
+        .where(Delivery.destination == delivery.destination)
+        .where(Report.study_id == delivery.report.study_id)
+        .where(Report.revision < delivery.report.revision)
     )
-    return bool(session.scalar(select(earlier)))
+    return any(session.scalars(earlier))

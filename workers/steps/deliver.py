@@ -38,9 +38,7 @@ def deliver(store: Store, job: Job) -> None:
     if delivery and destination:
         not_before = _attempt(store, job, destination, delivery)
     with store.write() as session:
-        if destination is None:
-            deliveries.refuse_all(session, name, f"{name} is no longer among the destinations.")
-        if due_at := deliveries.next_due_at(session, name):
+        if destination and (due_at := deliveries.next_due_at(session, name)):
             jobs.again(session, job, max(due_at, not_before))
         else:
             jobs.finish(session, [job])
@@ -48,13 +46,11 @@ def deliver(store: Store, job: Job) -> None:
 
 def _attempt(store: Store, job: Job, destination: Destination, due: Delivery) -> datetime:
     """Returns the earliest time at which to call this destination again."""
-    stands = still_stands(store, due.report_id)
+    if not still_stands(store, due.report_id):
+        return now()
     with store.write() as session:
         delivery = deliveries.lock_delivery(session, due.id)
         if delivery is None or delivery.state is not due.state:
-            return now()
-        if not stands:
-            delivery.state, delivery.finished_at = DeliveryState.SUPERSEDED, now()
             return now()
         # Counted and put back first, so that one that kills its worker doesn't block the rest.
         delivery.attempts += 1
@@ -101,7 +97,7 @@ def _record(
             return None
         stored = [uid for uid, outcome in outcomes.items() if outcome.fate is Fate.STORED]
         delivery.stored = [*delivery.stored, *stored]
-        if delivery.finished_at or delivery.state is DeliveryState.SUPERSEDED:
+        if delivery.state not in deliveries.OPEN:
             return None
         problems = " ".join(dict.fromkeys(o.message for o in outcomes.values() if o.message))
         fates = {outcome.fate for outcome in outcomes.values()}
@@ -142,7 +138,7 @@ def _ask_commitment(
 
 
 def _postpone(store: Store, delivery: Delivery, reason: str | None) -> None:
-    if delivery.state in (DeliveryState.PENDING, DeliveryState.AWAITING_COMMITMENT):
+    if delivery.state in deliveries.OPEN:
         delivery.state, delivery.error = DeliveryState.PENDING, reason
         delivery.due_at = deliveries.retry_at(delivery.attempts, store.settings)
 
