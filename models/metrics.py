@@ -1,4 +1,4 @@
-"""Both papers' statistics. Imports no torch, and SciPy and scikit-learn only when called."""
+"""Both papers' statistics. Imports no torch, and SciPy only when called."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -41,19 +41,27 @@ def roc_auc(labels: ArrayLike, scores: ArrayLike) -> float:
 
 def average_precision(labels: ArrayLike, scores: ArrayLike) -> float:
     """The area under the precision-recall curve. NaN with no positive."""
-    from sklearn.metrics import average_precision_score
-
-    truth = np.asarray(labels, bool)
-    return float(average_precision_score(truth, scores)) if truth.any() else float("nan")
+    truth, values = np.asarray(labels, bool), np.asarray(scores, float)
+    positives, everything = np.sort(values[truth]), np.sort(values)
+    if not positives.size:
+        return float("nan")
+    # The precision of calling all that score at least as high as each positive.
+    right = positives.size - positives.searchsorted(positives)
+    return float((right / (everything.size - everything.searchsorted(positives))).mean())
 
 
 def bootstrap(
     statistic: Callable[[NDArray[np.intp]], float], groups: Sequence[Hashable]
-) -> tuple[float, float]:
-    """A 95% interval for a statistic of row indices. Whole groups are drawn, with a fixed seed."""
+) -> tuple[float, float] | None:
+    """A 95% interval for a statistic of row indices, or None if there is only one group.
+
+    Whole groups are drawn, with a fixed seed.
+    """
     rows: dict[Hashable, list[int]] = {}
     for row, group in enumerate(groups):
         rows.setdefault(group, []).append(row)
+    if len(rows) < 2:
+        return None
     members = [np.array(indices) for indices in rows.values()]
     draws = np.random.default_rng(0).integers(len(members), size=(BOOTSTRAP_DRAWS, len(members)))
     values = [statistic(np.concatenate([members[group] for group in draw])) for draw in draws]

@@ -1,0 +1,87 @@
+"""`colosight train`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from colosight.options import Device
+
+app = typer.Typer()
+
+
+@app.command()
+def train(
+    network: Annotated[
+        Literal["detector", "classifier", "crcnet", "light"], typer.Argument(help="What to train.")
+    ],
+    data: Annotated[
+        list[Path],
+        typer.Argument(help="Manifests, folders with images/ and masks/, or a folder per class."),
+    ],
+    out: Annotated[Path, typer.Option(help="The weights folder to write into.")] = Path("runs"),
+    recipe: Annotated[
+        str, typer.Option(help="finetune, full (from ImageNet, for a GPU), paper or paper-rgb.")
+    ] = "finetune",
+    weights: Annotated[
+        Path | None, typer.Option(help="The weights to fine-tune.", show_default="the shipped")
+    ] = None,
+    epochs: Annotated[float | None, typer.Option(min=0.01, show_default="the recipe's")] = None,
+    minutes: Annotated[
+        float | None, typer.Option(min=0.01, help="Shorten each fit's schedule to end in time.")
+    ] = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(min=2, help="Cross-validate for the thresholds, and fit on train and val."),
+    ] = None,
+    label_origin: Annotated[
+        str, typer.Option(help="Where labels come from if the data don't say, such as pathology.")
+    ] = "unstated",
+    seed: Annotated[int, typer.Option(min=0, max=2**31)] = 0,
+    device: Device = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint.")] = False,
+) -> None:
+    """Train one network on labelled images, and choose its thresholds."""
+    from rich.console import Console
+    from rich.progress import Progress, TaskID, TextColumn
+
+    from models.data.reading import read_samples
+    from models.errors import ModelError
+    from models.training import run
+    from models.weights import Network
+
+    samples = read_samples(data, label_origin)
+    plan = run.Plan(
+        network=Network(network),
+        out=out,
+        recipe=recipe,
+        start=weights,
+        epochs=epochs,
+        minutes=minutes,
+        folds=folds or 0,
+        seed=seed,
+        device=device or "auto",
+        resume=resume,
+    )
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), TextColumn("loss {task.fields[loss]:.3f}"))
+    bars: dict[str, TaskID] = {}
+    with Progress(*columns, console=console) as progress:
+
+        def report(stage: str, done: float, loss: float) -> None:
+            if stage not in bars:
+                bars[stage] = progress.add_task(stage, total=1, loss=loss)
+            tenth = int(10 * done) > int(10 * progress.tasks[bars[stage]].completed)
+            if tenth and not console.is_terminal:  # A log file shows no bar until the end.
+                console.print(f"{stage}: {done:.0%}, loss {loss:.3f}")
+            progress.update(bars[stage], completed=done, loss=loss)
+
+        try:
+            written = run.train(plan, samples, report)
+        except OSError as error:
+            raise ModelError(f"Training stopped: {error}. Mend that, and add --resume.") from error
+
+    for name, value in written.card.figures.items():
+        typer.echo(f"Held out, {name}: {value:.3f}")
+    typer.echo(f"Wrote {written.path}. Measure it with `colosight evaluate DATA --weights {out}`,")
+    typer.echo(f"and serve it by setting COLOSIGHT_WEIGHTS={out.resolve()}.")

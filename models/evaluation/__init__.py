@@ -1,0 +1,1 @@
+"""Measures the path that serves, on labelled images."""

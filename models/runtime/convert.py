@@ -1,0 +1,48 @@
+"""The child that turns weights into OpenVINO graphs. Takes: WEIGHTS CHECKSUM FOLDER, repeated."""
+
+import os
+import shutil
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from models.errors import ModelError
+from models.networks.crcnet import CrcNet
+from models.networks.int8 import quantise
+from models.networks.loading import INT8_PREFIX, load
+from models.runtime.vino import openvino
+from models.weights import Weights, open_unfinished
+
+
+def convert(weights: Weights, folder: Path) -> None:
+    """The folder appears whole or not at all, even if this process is killed."""
+    network, tensors = load(weights), weights.tensors()
+    if isinstance(network, CrcNet) and any(name.startswith(INT8_PREFIX) for name in tensors):
+        quantise(network, tensors)
+    example = torch.zeros(1, 3, *weights.card.size)
+    with torch.no_grad():
+        traced = torch.jit.trace(network, example, check_trace=False)  # type: ignore[no-untyped-call]
+    steps = openvino.preprocess.PrePostProcessor(
+        openvino.convert_model(traced, input=[list(example.shape)])
+    )
+    steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(openvino.Layout("NHWC"))
+    steps.input().model().set_layout(openvino.Layout("NCHW"))
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        built = Path(scratch, "graph")
+        openvino.save_model(steps.build(), built / "graph.xml", compress_to_fp16=False)
+        for path in built.iterdir():
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+        shutil.rmtree(folder, ignore_errors=True)
+        built.rename(folder)
+
+
+if __name__ == "__main__":
+    try:
+        for path, checksum, folder in zip(*[iter(sys.argv[1:])] * 3, strict=True):
+            convert(replace(open_unfinished(Path(path)), checksum=checksum), Path(folder))
+    except ModelError as error:
+        sys.exit(str(error))

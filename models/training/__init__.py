@@ -1,0 +1,1 @@
+"""From labelled images to weights that are ready to serve."""

@@ -1,0 +1,65 @@
+"""What `colosight train --recipe` chooses between."""
+
+from dataclasses import dataclass, replace
+
+from models.errors import ModelError
+from models.weights import Network
+
+
+@dataclass(frozen=True)
+class Recipe:
+    architecture: str
+    """A backbone. With -rgb it sees colour, and otherwise gray."""
+    size: tuple[int, int]
+    epochs: float
+    batch: int
+    rate: float
+    """The learning rate."""
+    backbone_rate: float | None = None
+    teacher: "Recipe | None" = None
+    """A larger network that is trained first, and then imitated."""
+    finetune: bool = False
+    """Start from trained weights, whose architecture and size then replace those above."""
+    paper: bool = False
+    """SGD with a stepped rate, the paper's loss and augmentation, and its fixed cutoff."""
+
+
+_DETECTOR_TEACHER = Recipe("dinov2-small-rgb", (336, 336), 40, 32, 1e-3, backbone_rate=4e-5)
+_DETECTOR = Recipe("efficientnetv2-b0", (288, 288), 300, 48, 2e-3, 1e-3, _DETECTOR_TEACHER)
+_CLASSIFIER_TEACHER = Recipe("dinov2-small-rgb", (224, 224), 8, 32, 5e-4, backbone_rate=2e-5)
+_CLASSIFIER = Recipe("efficientnetv2-b0-rgb", (192, 192), 30, 48, 1e-3, 7e-4, _CLASSIFIER_TEACHER)
+_CRCNET = Recipe("densenet169", (224, 224), 10, 48, 1e-3, backbone_rate=1e-4)
+
+
+def _finetuned(recipe: Recipe) -> Recipe:
+    return replace(
+        recipe, epochs=10, batch=16, rate=2e-4, backbone_rate=1e-4, teacher=None, finetune=True
+    )
+
+
+RECIPES = {
+    Network.DETECTOR: {
+        "finetune": _finetuned(_DETECTOR),
+        "full": _DETECTOR,
+        # The paper gives no schedule for its two networks, so theirs is ours.
+        "paper": Recipe("hsu", (128, 128), 80, 32, 0.01, paper=True),
+        "paper-rgb": Recipe("hsu-rgb", (128, 128), 80, 32, 0.01, paper=True),
+    },
+    Network.CLASSIFIER: {
+        "finetune": _finetuned(_CLASSIFIER),
+        "full": _CLASSIFIER,
+        "paper": Recipe("hsu", (480, 640), 40, 32, 0.003, paper=True),
+    },
+    Network.CRCNET: {
+        "finetune": _finetuned(_CRCNET),
+        "full": _CRCNET,
+        "paper": Recipe("densenet169", (224, 224), 80, 32, 0.001, paper=True),
+    },
+}
+
+
+def find_recipe(network: Network, name: str) -> Recipe:
+    if name not in RECIPES[network]:
+        known = ", ".join(RECIPES[network])
+        raise ModelError(f"The {network} has no recipe called {name}. Use one of {known}.")
+    return RECIPES[network][name]
