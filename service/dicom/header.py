@@ -2,8 +2,9 @@
 
 import re
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, time
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ _HISTORY = (
     "ReasonForVisit",
 )
 _CODED_HISTORY = ("AdmittingDiagnosesCodeSequence", "ReasonForRequestedProcedureCodeSequence")
+_tag = cache(Tag)
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
 _LONGEST_TEXT = 10_240
 """DICOM's own limit for long text."""
@@ -38,11 +40,14 @@ class Header:
     dataset: Dataset
     sop_class: str
     uid: str
+    _texts: dict[str, str] = field(default_factory=dict, repr=False)
 
     def text(self, keyword: str) -> str:
-        return text(self.dataset, keyword)
+        if keyword not in self._texts:
+            self._texts[keyword] = text(self.dataset, keyword)
+        return self._texts[keyword]
 
-    @property
+    @cached_property
     def study_uid(self) -> str:
         return _uid(self.dataset, "StudyInstanceUID")
 
@@ -68,14 +73,14 @@ class Header:
             "description": self.text("StudyDescription")[:64],
         }
 
-    @property
+    @cached_property
     def examined_at(self) -> datetime:
         day, taken_at = self._date("StudyDate"), self.taken_at
         if day is None or (taken_at and taken_at.date() == day and not self._time("StudyTime")):
             return taken_at or datetime.now()
         return datetime.combine(day, self._time("StudyTime") or time())
 
-    @property
+    @cached_property
     def taken_at(self) -> datetime | None:
         for stem in ("Acquisition", "Content"):
             day = self._date(f"{stem}Date") or self._date("StudyDate")
@@ -122,7 +127,7 @@ class Header:
             "comments": self.text("ImageComments"),
         }
 
-    @property
+    @cached_property
     def regions(self) -> list[list[str]]:
         return self.codes("AnatomicRegionSequence") + self.codes("PrimaryAnatomicStructureSequence")
 
@@ -174,10 +179,9 @@ def items(dataset: Dataset, keyword: str) -> list[Dataset]:
 
 def _value(dataset: Dataset, keyword: str) -> Any:
     try:
-        element = dataset.get(Tag(keyword))
+        return dataset[tag].value if (tag := _tag(keyword)) in dataset else None
     except Exception:  # pydicom parses a value on first use, and has no one error for a bad one.
         return None
-    return element and element.value
 
 
 def _uid(dataset: Dataset, keyword: str) -> str:

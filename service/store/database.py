@@ -65,9 +65,11 @@ class Store:
 
 def upsert(session: Session, table: Any) -> postgresql.Insert | sqlite.Insert:
     """An INSERT that has this database's `on_conflict_do_*`."""
-    dialect = postgresql if session.get_bind().dialect.name == "postgresql" else sqlite
-    statement: postgresql.Insert | sqlite.Insert = dialect.insert(table)
-    return statement
+    return upsert_in(session.get_bind().dialect.name, table)
+
+
+def upsert_in(dialect: str, table: Any) -> postgresql.Insert | sqlite.Insert:
+    return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
 
 
 def _postgresql(url: str) -> Engine:

@@ -4,12 +4,13 @@ import uuid
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from enum import IntEnum
+from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, or_, select, update
+from sqlalchemy import ColumnElement, Executable, delete, or_, select, update
 from sqlalchemy.orm import Session
 
-from service.store.database import upsert
+from service.store.database import upsert_in
 from service.store.tables.base import now
 from service.store.tables.work import Job, JobKind, Queue
 
@@ -47,16 +48,8 @@ def request(
     progress: dict[str, Any] | None = None,
 ) -> None:
     """Ask for a job, in the transaction that causes it. Asking again moves its due time."""
-    insert = upsert(session, Job.__table__)
-    session.execute(
-        insert.on_conflict_do_update(
-            index_elements=["kind", "subject"],
-            set_={
-                "due_at": insert.excluded.due_at,
-                "priority": insert.excluded.priority,
-                "requests": Job.requests + 1,
-            },
-        ),
+    session.connection().execute(
+        _request(session.get_bind().dialect.name),
         {
             "queue": QUEUES[kind],
             "kind": kind,
@@ -65,6 +58,16 @@ def request(
             "due_at": due_at or now(),
             "progress": progress,
         },
+    )
+
+
+@cache
+def _request(dialect: str) -> Executable:
+    """Built once, since each capture that arrives runs it."""
+    insert = upsert_in(dialect, Job.__table__)
+    moved = {name: insert.excluded[name] for name in ("due_at", "priority")}
+    return insert.on_conflict_do_update(
+        index_elements=["kind", "subject"], set_={**moved, "requests": Job.requests + 1}
     )
 
 

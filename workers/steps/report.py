@@ -109,14 +109,14 @@ def _draft(store: Store, session: Session, study: Study) -> _Draft:
     wording = word(study, assessment)
     to = reports.destinations(study, store.settings)
     kinds = {kind for destination in to for kind in destination.results}
-    latest, *before = reports.revisions(session, study.id, 2) or [None]
+    latest, previous, *_ = (*reports.revisions(session, study.id, 2), None, None)
 
     if latest and latest.digest == wording.digest:
         done = (d.destination for d in latest.deliveries if d.state is not DeliveryState.SUPERSEDED)
         unsent = {destination.name for destination in to} - set(done)
         # A destination that is new to it gets the same objects, unless retention has removed them.
         if not unsent or all(store.spool.has(result.path) for result in latest.results):
-            revision = Revision(latest.revision, latest.created_at, _results(*before))
+            revision = Revision(latest.revision, latest.created_at, _results(previous))
             missing = kinds - {result.kind for result in latest.results} if unsent else set()
             return _Draft(latest, Wording.model_validate(latest.wording), revision, to, missing, [])
 
@@ -134,7 +134,7 @@ def _draft(store: Store, session: Session, study: Study) -> _Draft:
     return _Draft(new, wording, revision, to, kinds, reports.to_reject(session, study.id, to))
 
 
-def _results(report: Report | None = None) -> list[Result]:
+def _results(report: Report | None) -> list[Result]:
     return list(report.results) if report else []
 
 
