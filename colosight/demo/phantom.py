@@ -1,4 +1,4 @@
-"""A synthetic colonoscopy, as a tower would send it. No patient is in it, and each frame says so."""
+"""A synthetic colonoscopy, as a tower would send it. Each frame says that it is no patient."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
@@ -28,6 +28,7 @@ __all__ = [
     "monitor",
     "polyp_box",
     "study",
+    "withdrawal",
 ]
 
 Size = tuple[int, int]
@@ -89,6 +90,12 @@ def frame(
 _scene = lru_cache(maxsize=32)(mucosa.draw)
 
 
+def withdrawal() -> list[Rgb]:
+    """The demonstration's frames: normal colon, with an adenoma and a hyperplastic polyp."""
+    polyps = {2: [ADENOMA], 6: [HYPERPLASTIC]}
+    return [frame(seed, polyps.get(seed, ()), size=(1920, 1080)) for seed in range(10)]
+
+
 def capture(
     picture: Rgb | None = None, *, syntax: UID = JPEGBaseline8Bit, **attributes: Any
 ) -> Dataset:
@@ -99,9 +106,7 @@ def capture(
     picture = frame() if picture is None else picture
     compressed = syntax == JPEGBaseline8Bit
     region = Dataset()
-    region.update(
-        {"CodeValue": "71854001", "CodingSchemeDesignator": "SCT", "CodeMeaning": "Colon"}
-    )
+    region.CodeValue, region.CodingSchemeDesignator, region.CodeMeaning = "71854001", "SCT", "Colon"
     defaults: dict[str, Any] = {
         "SpecificCharacterSet": "ISO_IR 192",
         "SOPClassUID": VLEndoscopicImageStorage,
@@ -166,7 +171,7 @@ def study(pictures: Iterable[Rgb] | None = None, **attributes: Any) -> list[Data
     captures = []
     for number, picture in enumerate(pictures, 1):
         taken = datetime(2025, 3, 14, 9, 30) + timedelta(minutes=number)
-        own = {
+        own: dict[str, Any] = {
             "InstanceNumber": number,
             "ContentDate": f"{taken:%Y%m%d}",
             "ContentTime": f"{taken:%H%M%S}",

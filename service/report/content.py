@@ -67,9 +67,9 @@ class Identity(_Value):
         """What tells this patient and examination from others, the ID first."""
         details = (
             f"ID {self.patient_id}" if self.patient_id else "No patient ID",
-            self.birth_date and f"born {self.birth_date}",
-            self.study_date and f"examined {self.study_date}",
-            self.accession and f"accession {self.accession}",
+            f"born {self.birth_date}" if self.birth_date else "",
+            f"examined {self.study_date}" if self.study_date else "",
+            f"accession {self.accession}" if self.accession else "",
         )
         return tuple(filter(None, details))
 

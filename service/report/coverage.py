@@ -9,7 +9,7 @@ from service.report.content import Source
 from service.store.tables.findings import Frame
 from service.store.tables.studies import Capture, CaptureStatus, Study
 
-_CAPTURE = "Capture "
+_CAPTURE, _AT = "Capture ", " at "
 
 
 def count(number: int, noun: str) -> str:
@@ -39,18 +39,23 @@ def sources(captures: Sequence[Capture]) -> dict[int, Source]:
 def frame_label(source: Source, frame: Frame) -> str:
     if source.clip and frame.seconds is not None:
         minutes, seconds = divmod(int(frame.seconds), 60)
-        return f"{source.label} at {minutes}:{seconds:02}"
+        return f"{source.label}{_AT}{minutes}:{seconds:02}"
     return f"{source.label} frame {frame.number}" if source.frame_count > 1 else source.label
 
 
 def listed(labels: Iterable[str]) -> str:
     """Several labels as one: "Captures 3, 7–12"."""
-    names = [label.removeprefix(_CAPTURE) for label in dict.fromkeys(labels)]
+    moments: dict[str, list[str]] = defaultdict(list)
+    for label in dict.fromkeys(labels):
+        name, _, moment = label.removeprefix(_CAPTURE).partition(_AT)
+        moments[name].append(moment)
+    names = [f"{name}{_AT}{', '.join(at)}" if any(at) else name for name, at in moments.items()]
     parts = []
     for _, group in groupby(enumerate(names), lambda n: int(n[1]) - n[0] if n[1].isdigit() else n):
         run = [name for _, name in group]
         parts += [f"{run[0]}–{run[-1]}"] if len(run) > 2 else run
-    return f"{'Capture' if len(names) == 1 else 'Captures'} {', '.join(parts)}"
+    between = "; " if any(_AT in name for name in names) else ", "
+    return f"{'Capture' if len(names) == 1 else 'Captures'} {between.join(parts)}"
 
 
 def gaps(study: Study, known: dict[int, Source]) -> tuple[str, ...]:

@@ -30,7 +30,7 @@ class View:
         """Where the source's points lie in `pixels`."""
         height, width = self.pixels.shape[:2]
         scale = (width / self.field.width, height / self.field.height)
-        return (np.array(points, np.float64) - self.field[:2]) * scale
+        return np.asarray(np.subtract(points, self.field[:2]) * scale, np.float64)
 
     def box(self, outline: Outline) -> Box:
         x, y, width, height = outline.box

@@ -37,7 +37,7 @@ def finding_page(
 ) -> Rgb:
     """The lesion's call leads, even on a view that alone would say otherwise."""
     page, call = new_page(wording.identity, stamp), lesion.call
-    _show(page, view and marks.outlined(view, frame.outlines, outline, call.tone))
+    _show(page, marks.outlined(view, frame.outlines, outline, call.tone) if view else None)
     y = _banner(page, call.tone, f"Lesion {lesion.number}", call.text, call.detail)
     y = _say(page, lesion.place, y, STRONG)
     y = _say(page, _caption(frame), y, SMALL)
@@ -53,7 +53,7 @@ def heat_map_page(
     wording: Wording, stamp: Stamp, frame: FrameWording, view: marks.View | None
 ) -> Rgb:
     page = new_page(wording.identity, stamp)
-    _show(page, view and marks.heated(view, frame))
+    _show(page, marks.heated(view, frame) if view else None)
     malignancy = wording.malignancy
     caveat = DEMONSTRATION.capitalize() if malignancy.demonstration else ""
     y = _banner(page, Tone.MALIGNANT, "Heat map", malignancy.alert or "", caveat)

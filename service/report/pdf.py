@@ -126,7 +126,7 @@ def _story(wording: Wording, open_frame: OpenFrame) -> Iterator[Flowable]:
         if frame.heat_map:
             view = open_view(frame, open_frame)
             words = [_text(malignancy.text, _STRONG), _text(HEAT_LEGEND)]
-            picture = view and marks.heated(view, frame)
+            picture = marks.heated(view, frame) if view else None
             yield _section(Tone.MALIGNANT, f"Heat map of {frame.label.lower()}", picture, words)
     for lesion, views in wording.views():
         yield _lesion(lesion, *views[0], open_frame)
@@ -143,7 +143,7 @@ def _lesion(
         *(_text(f"{c.label}: {c.state}. {c.reason}", _SMALL) for c in advice.criteria),
         _text(advice.evidence, _SMALL),
     ]
-    picture = view and marks.outlined(view, frame.outlines, outline, call.tone)
+    picture = marks.outlined(view, frame.outlines, outline, call.tone) if view else None
     return _section(call.tone, f"Lesion {lesion.number}: {call.text}", picture, words)
 
 

@@ -150,10 +150,10 @@ def _news(lesions: Sequence[LesionWording], analysed: int, failed: bool) -> tupl
         return f"{count(len(lesions), 'lesion')} found", min(tones, key=gravest.index), tally
     if not analysed:
         return "Nothing was analysed", Tone.UNSURE, "This report says nothing about lesions."
-    scope = f"No lesion detected in the {count(analysed, 'capture')} analysed"
+    scope = f"No lesion detected in {count(analysed, 'analysed capture')}"
     if failed:
         return "Analysis incomplete", Tone.UNSURE, f"{scope}. Review the others yourself."
-    tally = f"In the {count(analysed, 'capture')} analysed. This does not exclude a lesion."
+    tally = f"In {count(analysed, 'analysed capture')}. This does not exclude a lesion."
     return "No lesion detected", Tone.NEUTRAL, tally
 
 

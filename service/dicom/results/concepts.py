@@ -51,7 +51,9 @@ YES_OR_NO = {True: _sct("373066001", "Yes"), False: _sct("373067005", "No")}
 
 MILLIMETRE = Code("mm", "UCUM", "mm")
 PERCENT = Code("%", "UCUM", "Percent")
-NO_UNITS = Code("1", "UCUM", "no units")
+# OHIF prints a unit's code after its value, where the unit "1" would read as a digit.
+LESION_UNIT = Code("{lesion}", "UCUM", "lesion")
+SCORE_UNIT = Code("{score}", "UCUM", "score")
 
 SITES: dict[str, Code] = {
     Site.RECTUM: _sct("34402009", "Rectum"),
@@ -68,6 +70,7 @@ SITES: dict[str, Code] = {
 }
 
 LESION = _own("LESION", "Lesion")
+LESION_NUMBER = _own("LESION-NUMBER", "Lesion number")
 WEIGHTS = _own("WEIGHTS", "Weights and thresholds")
 SEEN_IN = _own("SEEN-IN", "Seen in")
 COVERAGE = _own("COVERAGE", "Captures analysed")

@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pydicom import DataElement, Dataset
+from pydicom import DataElement, Dataset, config
 from pydicom.datadict import dictionary_VR
 from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_data_element
@@ -29,8 +29,12 @@ def encoded(dataset: Dataset) -> Elements:
 
 
 def attributes(**values: Any) -> Elements:
-    tags = {Tag(keyword): value for keyword, value in values.items()}
-    return {int(tag): _bytes(DataElement(tag, dictionary_VR(tag), tags[tag])) for tag in tags}
+    """Values go as given. A sender's over-long ID or odd UID must still match in its archive."""
+    elements = (
+        DataElement(keyword, dictionary_VR(keyword), value, validation_mode=config.IGNORE)
+        for keyword, value in values.items()
+    )
+    return {int(element.tag): _bytes(element) for element in elements}
 
 
 def sequence(keyword: str, items: Iterable[Elements]) -> Elements:

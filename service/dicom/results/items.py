@@ -81,8 +81,8 @@ def context() -> tuple[Elements, ...]:
     device = sr.DeviceObserverIdentifyingAttributes(
         lasting_uid("device"), MANUFACTURER, MANUFACTURER, MODEL
     )
-    language = sr.LanguageOfContentItemAndDescendants(Code("en", "RFC5646", "English"))
-    observer = sr.ObserverContext(Code("121007", "DCM", "Device"), device)
+    language = sr.LanguageOfContentItemAndDescendants(sr.CodedConcept("en", "RFC5646", "English"))
+    observer = sr.ObserverContext(sr.CodedConcept("121007", "DCM", "Device"), device)
     return tuple(encoded(item) for item in (*language, *observer))
 
 

@@ -93,7 +93,7 @@ def _on(images: Sequence[_Image]) -> Elements:
 
 def _displayed_areas(images: Sequence[_Image]) -> Elements:
     """The whole of each image. An item that names no image applies to all."""
-    sizes = defaultdict(dict[str, _Image])
+    sizes: dict[tuple[int, int], dict[str, _Image]] = defaultdict(dict)
     for image in images:
         whole = image._replace(reference=image.reference._replace(frame=None))
         sizes[image.width, image.height][image.reference.uid] = whole

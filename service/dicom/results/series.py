@@ -94,8 +94,9 @@ class Series:
         self._kind, self._sop_class, self._uid, self._count = str(kind), sop_class, new_uid(), 0
         who, time = wording.identity, revision.stamp.local_time.replace(microsecond=0, tzinfo=None)
         replaces = f" (replaces {revision.number - 1})" if revision.number > 1 else ""
+        # highdicom refuses some identities that archives hold, so that is laid over its header.
         header = hd.SOPClass(
-            study_instance_uid=who.study_uid,
+            study_instance_uid=self._uid,
             series_instance_uid=self._uid,
             # After the tower's own series, and the newest revision last.
             series_number=9000 + 10 * revision.number + list(Role).index(role),
@@ -113,9 +114,11 @@ class Series:
         # No offset from UTC is declared: it would apply to the study's time too, which isn't ours.
         for prefix in ("InstanceCreation", "Series", "Content"):
             if prefix != "Content" or "ContentDate" in header:
-                header.update({f"{prefix}Date": time.date(), f"{prefix}Time": time.time()})
+                setattr(header, f"{prefix}Date", time.date())
+                setattr(header, f"{prefix}Time", time.time())
         optional = {"IssuerOfPatientID": who.issuer, "StudyDescription": who.description}
         self._header = encoded(header) | attributes(
+            StudyInstanceUID=who.study_uid,
             PatientName=who.patient_name,
             PatientID=who.patient_id,
             PatientBirthDate=who.birth_date,

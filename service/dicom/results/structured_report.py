@@ -82,7 +82,7 @@ def _summary(wording: Wording, revision: Revision) -> Iterator[Elements]:
         yield code(concepts.MALIGNANCY_FLAG[malignancy.demonstration], concepts.YES_OR_NO[True])
     if malignancy.score is not None:
         name = concepts.MALIGNANCY_SCORE[malignancy.demonstration]
-        yield number(name, malignancy.score, concepts.NO_UNITS)
+        yield number(name, malignancy.score, concepts.SCORE_UNIT)
     for note in (*wording.notes, DISCLAIMER):
         yield text(concepts.COMMENT, note)
     for digest in wording.weights:
@@ -106,6 +106,8 @@ def _group(
     yield items.region(line, image_of(frame, stills))
     if lesion.site:
         yield code(concepts.FINDING_SITE, concepts.SITES[lesion.site], MODIFIER)
+    # OHIF labels an outline with its numbers and nothing else.
+    yield number(concepts.LESION_NUMBER, lesion.number, concepts.LESION_UNIT)
     if lesion.size_mm:
         yield number(concepts.POLYP_SIZE, lesion.size_mm, concepts.MILLIMETRE)
     if outline.score is not None:
