@@ -32,7 +32,11 @@ def make_app(settings: Settings, work: Callable[[Queue], None]) -> Celery:
         # With a limit, `memory://` notices a freed slot only every two seconds.
         worker_prefetch_multiplier=0,
     )
-    app.task(name=TASK, shared=False)(lambda queue: work(Queue(queue)))
+
+    def task(queue: str) -> None:
+        work(Queue(queue))
+
+    app.task(name=TASK, shared=False)(task)
     return app
 
 

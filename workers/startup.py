@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from sqlalchemy import select
+
 from service.errors import UserError
 from service.store import jobs, pairing, reports, site, studies, workers
 from service.store.database import Store
-from service.store.tables.work import JobKind
+from service.store.tables.work import JobKind, Queue, Worker
 
 
 @contextmanager
@@ -16,8 +18,12 @@ def take_charge(store: Store, weights_digest: str) -> Iterator[None]:
         pairing.pair(store)
         with store.write() as session:
             site.put(session, site.WEIGHTS, weights_digest)
-            if not store.settings.database_url:
+            if not store.settings.broker_url:
                 workers.bury(session)
+            # The last `serve`'s own have ended with it. Their jobs needn't wait for the silence.
+            for worker in session.scalars(select(Worker)).all():
+                if Queue.REPORTS in worker.queues:
+                    workers.bury(session, worker.name)
             # A mistyped port, once put right, makes a destination of another name.
             for study in studies.lock_studies(session, reports.stranded(session, store.settings)):
                 reports.supersede(session, study.id)
