@@ -15,7 +15,7 @@ from service.errors import ConflictError, NotFoundError, UserError
 from service.store import site
 from service.store.database import Store
 from service.web import api, monitoring, pages, stow
-from service.web.guard import Guard, check_csrf
+from service.web.guard import HEADERS, Guard, check_csrf
 from service.web.rendering import database_away, problem
 
 
@@ -36,7 +36,7 @@ def create_app(store: Store) -> FastAPI:
     for router in (api.router, pages.router, stow.router, monitoring.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
-    for failure in (UserError, HTTPException, RequestValidationError, OperationalError):
+    for failure in (UserError, HTTPException, RequestValidationError, OperationalError, Exception):
         app.add_exception_handler(failure, _answer)
 
     with store.write() as session:
@@ -68,4 +68,7 @@ async def _answer(request: Request, error: Exception) -> Response:
             return problem(request, 404, str(error))
         case ConflictError():
             return problem(request, 409, str(error))
-    return problem(request, 400, str(error))
+        case UserError():
+            return problem(request, 400, str(error))
+    # This answer is made outside the guard, and the server logs the error after it.
+    return problem(request, 500, "Colosight has failed at this. Its log has the cause.", HEADERS)

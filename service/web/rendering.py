@@ -93,7 +93,9 @@ def problem(
     request: Request, status: int, message: str, headers: Mapping[str, str] | None = None
 ) -> Response:
     if wants_page(request):
-        return render(request, "problem.html", status, message=message)
+        page = render(request, "problem.html", status, message=message)
+        page.headers.update(headers or {})
+        return page
     return JSONResponse({"detail": message}, status, headers)
 
 

@@ -71,7 +71,7 @@ def retry(store: Site, user: Clinician, study_id: Id) -> None:
 
 @router.post("/studies/{study_id}/settle", status_code=204)
 def settle(store: Site, user: Clinician, study_id: Id, body: Settlement) -> None:
-    """Decide about a held study's captures."""
+    """Decide about held captures, or withdraw others that don't belong or can't be read."""
     if body.decision == "reassign":
         holds.reassign_study(store, study_id, body.captures[0], user.name)
     elif body.decision == "keep":

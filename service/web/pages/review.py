@@ -43,7 +43,7 @@ def patient(request: Request, store: Site, user: Reader, patient_id: Id) -> Resp
 @router.get("/status")
 def service_status(request: Request, store: Site, user: Reader) -> Response:
     view = status.get_status(store, user)
-    return render(request, "status.html", status=view, settings=store.settings)
+    return render(request, "status.html", health=view, settings=store.settings)
 
 
 @router.get("/audit")

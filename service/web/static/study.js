@@ -72,10 +72,14 @@ document.addEventListener("refreshed", ({ detail: fresh }) => {
 
 form.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
-  const { opens, closes, view, explain } = button?.dataset ?? {};
+  const { opens, closes, view, explain, layer } = button?.dataset ?? {};
   if (opens) document.getElementById(opens).showModal();
   if (closes !== undefined) button.closest("dialog").close();
   if (explain) toggleExplanation(button);
+  if (layer) {
+    const shown = form.classList.toggle(layer);
+    all(`[data-layer=${layer}]`).forEach((twin) => (twin.ariaPressed = shown));
+  }
   if (view) {
     const views = button.closest(".views");
     all("figure", views).forEach((figure, index) => (figure.hidden = index !== Number(view)));

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from service.report.content import Tone
 from service.web.views.findings import Findings, FrameView, LesionView
 
+_GRAVEST_FIRST = (Tone.MALIGNANT, Tone.NEOPLASTIC, Tone.UNSURE, Tone.NON_NEOPLASTIC)
+
 
 class Focus(NamedTuple):
     frame: FrameView
@@ -27,21 +29,20 @@ def focus_on(findings: Findings, seen: int, frame_id: int, numbers: list[int]) -
     shown = [lesion for lesion in findings.lesions if frame.id in lesion.frames]
     here, anywhere = _cluster(shown), _cluster(findings.lesions)
     chosen = [lesion for lesion in findings.lesions if lesion.number in numbers]
-    chosen = chosen or here or sorted(shown, key=_is_placed)[:1]
+    if shown and not chosen:
+        # The gravest call leads, so that a reassuring one never stands for a mixed picture.
+        first = min(shown, key=lambda lesion: _GRAVEST_FIRST.index(lesion.call.tone))
+        chosen = here if here and first.call.tone is Tone.NON_NEOPLASTIC else [first]
 
     clusters = {}
-    for name, lesions in (("without site or size", anywhere), ("in this picture", shown)):
-        if len(lesions) > 1:
-            clusters[tuple(lesion.number for lesion in lesions)] = f"All {len(lesions)} {name}"
-    return Focus(frame, newest, chosen, [(name, list(each)) for each, name in clusters.items()])
+    for lesions in (anywhere, here, shown):
+        if len(members := tuple(lesion.number for lesion in lesions)) > 1:
+            clusters[members] = "in this picture" if lesions is shown else "non-neoplastic"
+    named = [(f"All {len(members)} {kind}", list(members)) for members, kind in clusters.items()]
+    return Focus(frame, newest, chosen, named)
 
 
 def _cluster(lesions: list[LesionView]) -> list[LesionView]:
-    """Lesions that are alike, and so may share two taps. A size must never pass to an adenoma."""
+    """Those that may share two taps: alike, and with no entry that the taps would overwrite."""
     alike = [each for each in lesions if each.call.tone is Tone.NON_NEOPLASTIC]
-    untouched = [each for each in alike if each.site is None or each.size_mm is None]
-    return untouched if len(untouched) > 1 else []
-
-
-def _is_placed(lesion: LesionView) -> bool:
-    return lesion.site is not None and lesion.size_mm is not None
+    return [each for each in alike if each.site is None and each.size_mm is None]

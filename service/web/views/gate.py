@@ -12,6 +12,14 @@ from service.clinical.gate import Outcome
 from service.report.content import CriterionWording
 from service.store.database import Store
 
+_LABELS = {
+    "Proof": "Enough patients",
+    "NPV": "NPV over all polyps",
+    "No drift": "No run of misses",
+    "Recent": "Recent evidence",
+    "Audits": "Audits come back",
+}
+
 
 class StratumView(BaseModel):
     id: int
@@ -64,7 +72,10 @@ def gate_view(store: Store) -> GateView:
             | {
                 "open": stratum.gate.open,
                 "why": stratum.gate.why,
-                "rules": [rule._asdict() for rule in stratum.gate.rules],
+                "rules": [
+                    {**rule._asdict(), "label": _LABELS.get(rule.name, rule.name)}
+                    for rule in stratum.gate.rules
+                ],
                 "evidence_needed": store.settings.gate.evidence,
             }
         )

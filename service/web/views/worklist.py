@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Select, and_, func, or_, select, union
 from sqlalchemy.orm import Session, joinedload
 
+from models.findings import Status
 from service.errors import NotFoundError
 from service.store.tables.findings import Frame, Provenance
 from service.store.tables.reports import Delivery, DeliveryState, Report
@@ -57,7 +58,7 @@ class StudyRow(BaseModel):
     examined_at: ClinicTime
     state: StudyState
     problems: list[str] = Field(description="What a person must see to. Usually empty.")
-    lesion_count: int | None
+    lesion_count: int | None = Field(description="Null unless a capture has been analysed.")
     malignancy_score: float | None = Field(description="No probability: it may exceed 1.")
     malignancy_flag: bool
     demonstration: bool = Field(description="The score's model wasn't trained on pathology.")
@@ -99,14 +100,18 @@ def study_rows(session: Session, ids: list[int]) -> list[StudyRow]:
     }
     failed = _failed_captures().where(Capture.study_id.in_(ids))
     for study_id, reason in session.execute(failed.add_columns(Capture.reason).distinct()):
-        problems[study_id].append(f"A capture failed: {reason}")
+        problems[study_id].append(f"A capture failed: {str(reason).removesuffix('.')}.")
     refused = _refused_deliveries().where(Report.study_id.in_(ids))
     for study_id, name, error in session.execute(
         refused.add_columns(Delivery.destination, Delivery.error)
     ):
         problems[study_id].append(error or f"{name} refused the report.")
-    shown = select(Capture.study_id).join(Frame).join(Provenance).where(Provenance.demonstration)
-    demonstration = set(session.scalars(shown.where(Capture.study_id.in_(ids)).distinct()))
+    analysed = select(Capture.study_id, Provenance.demonstration).join_from(Capture, Frame)
+    analysed = analysed.join(Provenance).where(
+        Capture.study_id.in_(ids), Frame.status == Status.ANALYSED
+    )
+    models = set(map(tuple, session.execute(analysed.distinct())))
+    counted = {study_id for study_id, _ in models}
     return [
         StudyRow(
             id=study.id,
@@ -116,10 +121,10 @@ def study_rows(session: Session, ids: list[int]) -> list[StudyRow]:
             examined_at=study.examined_at,
             state=study.state,
             problems=problems[study.id],
-            lesion_count=study.lesion_count,
+            lesion_count=study.lesion_count if study.id in counted else None,
             malignancy_score=study.malignancy_score,
             malignancy_flag=study.flagged,
-            demonstration=study.id in demonstration,
+            demonstration=(study.id, True) in models,
         )
         for study in filter(None, map(studies.get, ids))
     ]
