@@ -3,11 +3,13 @@
 import socket
 import ssl
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from pynetdicom import AE, Association, evt
+from pynetdicom import AE, evt
+from pynetdicom.association import Association
+from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.pdu_primitives import SCP_SCU_RoleSelectionNegotiation
 from pynetdicom.presentation import PresentationContext
 
@@ -29,6 +31,7 @@ def associate(
     contexts: Sequence[PresentationContext],
     handlers: Sequence[Any] = (),
     roles: Sequence[SCP_SCU_RoleSelectionNegotiation] = (),
+    messages: Callable[[Association], DIMSEServiceProvider] | None = None,
 ) -> Iterator[Association]:
     """Released on leaving. If the peer accepts none of the contexts, it isn't established."""
     if not (peer.host and peer.port and peer.ae_title):
@@ -38,7 +41,10 @@ def associate(
     # Each request has its own timeout. This one would also end a long, healthy transfer.
     ae.network_timeout = None
     tls = client_context(settings) if peer.tls else None
-    ours = [(evt.EVT_CONN_OPEN, _tune, [seconds]), (evt.EVT_DATA_SENT, _acknowledge_at_once)]
+    ours: list[Any] = [
+        (evt.EVT_CONN_OPEN, _tune, [seconds]),
+        (evt.EVT_DATA_SENT, _acknowledge_at_once),
+    ]
     started = time.monotonic()
     try:
         association = ae.associate(
@@ -62,6 +68,9 @@ def associate(
     if not association.is_established and not association.rejected_contexts:
         timed_out = time.monotonic() - started >= seconds
         raise unreachable(peer, TimeoutError() if timed_out else _connect(peer, tls, seconds))
+    if messages:
+        association.dimse = messages(association)
+    _keep_replies_from_reactor(association)
     try:
         yield association
     except BaseException:
@@ -102,6 +111,19 @@ def _connect(peer: Peer, tls: ssl.SSLContext | None, seconds: float) -> OSError 
     except OSError as error:
         return error
     return None
+
+
+def _keep_replies_from_reactor(association: Association) -> None:
+    """pynetdicom pauses its own reader during a request, but may be too late if two come in a row.
+
+    On a busy machine that reader then drops the reply, and the request waits out its timeout.
+    """
+    take, idle = association.dimse.get_msg, association._reactor_checkpoint
+
+    def get_msg(block: bool = False) -> Any:
+        return take(block) if block or idle.is_set() else (None, None)
+
+    association.dimse.get_msg = get_msg  # type: ignore[method-assign]
 
 
 def _tune(event: evt.Event, seconds: float) -> None:

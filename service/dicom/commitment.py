@@ -40,11 +40,12 @@ def request_commitment(
         reported.set()
         return reply
 
-    # Our reply to the report must be on the wire before the release is.
-    handlers = [
-        (evt.EVT_N_EVENT_REPORT, on_report),
-        (evt.EVT_PDU_SENT, lambda _: reported.is_set() and replied.set()),
-    ]
+    def on_sent(_: evt.Event) -> None:
+        """Our reply to the report must be on the wire before the release is."""
+        if reported.is_set():
+            replied.set()
+
+    handlers = [(evt.EVT_N_EVENT_REPORT, on_report), (evt.EVT_PDU_SENT, on_sent)]
     contexts = [build_context(StorageCommitmentPushModel)]
     with associate(peer, store.settings, contexts, handlers) as association:
         if not association.accepted_contexts:

@@ -27,6 +27,7 @@ from service.errors import UserError
 from service.media.syntaxes import ACCEPTED_SYNTAXES
 from service.settings import Settings
 from service.store.database import Store
+from service.store.tables.studies import Origin
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ class Receiver:
             (evt.EVT_REQUESTED, self._on_request),
             (evt.EVT_SOP_COMMON, _name_private_classes),
             (evt.EVT_REJECTED, _on_rejected),
-            (evt.EVT_C_STORE, self._on_store),
+            (evt.EVT_C_STORE, on_store, [store]),
             *hear_commitments(self._ae, store),
         ]
         self._ae.add_supported_context(Verification)
@@ -106,25 +107,26 @@ class Receiver:
         else:
             association.acceptor.supported_contexts += _storage_contexts(association)
 
-    def _on_store(self, event: Event) -> Dataset:
-        sender = event.assoc.requestor.ae_title
-        transfer = event.request.DataSet
-        assert isinstance(transfer, Transfer)
-        try:
-            if transfer.error:
-                receipt = intake.refuse_for_now(sender, transfer.error)
-            else:
-                receipt = intake.accept(self.store, transfer.path, sender)
-        except Exception:
-            log.exception("Couldn't take a capture from %s", sender)
-            raise
-        finally:
-            transfer.discard()
-        answer = Dataset()
-        answer.Status = int(receipt.status)
-        if receipt.status:
-            answer.ErrorComment = receipt.comment[:64]
-        return answer
+
+def on_store(event: Event, store: Store, origin: Origin | None = None) -> Dataset:
+    sender = event.assoc.remote["ae_title"]
+    transfer = event.request.DataSet
+    assert isinstance(transfer, Transfer)
+    try:
+        if transfer.error:
+            receipt = intake.refuse_for_now(sender, transfer.error)
+        else:
+            receipt = intake.accept(store, transfer.path, sender, origin)
+    except Exception:
+        log.exception("Couldn't take a capture from %s", sender)
+        raise
+    finally:
+        transfer.discard()
+    answer = Dataset()
+    answer.Status = int(receipt.status)
+    if receipt.status:
+        answer.ErrorComment = receipt.comment[:64]
+    return answer
 
 
 class _Server(ThreadedAssociationServer):

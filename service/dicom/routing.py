@@ -18,7 +18,7 @@ CAPTURE_CLASSES = (
 )
 
 # Scanners and viewers save screens as Secondary Captures under their own modality.
-_RADIOLOGY = frozenset(
+RADIOLOGY = frozenset(
     [
         "CR",
         "CT",
@@ -59,7 +59,7 @@ def is_capture(header: Header) -> bool:
     if header.sop_class not in CAPTURE_CLASSES:
         return False
     from_screen = header.sop_class.startswith(uid.SecondaryCaptureImageStorage)
-    return not (from_screen and header.text("Modality").upper() in _RADIOLOGY)
+    return not (from_screen and header.text("Modality").upper() in RADIOLOGY)
 
 
 def why_not_colonoscopy(header: Header, sender: str, settings: Settings) -> str | None:
@@ -83,8 +83,13 @@ def why_not_colonoscopy(header: Header, sender: str, settings: Settings) -> str 
     # One study can hold both procedures, so what is said of the capture outranks the study.
     regions = ("stomach" if code[1] in _UPPER_GI_CODES else code[2] for code in header.regions)
     for said in (" ".join((body_part, *regions)), *descriptions):
-        if _COLON.search(said := said.replace("_", " ")):
-            return None
-        if _ELSEWHERE.search(said):
-            return "its header names upper GI or another examination than colonoscopy"
+        if (colon := names_colon(said)) is not None:
+            elsewhere = "its header names upper GI or another examination than colonoscopy"
+            return None if colon else elsewhere
     return None
+
+
+def names_colon(text: str) -> bool | None:
+    """False if it names only another examination, and None if it names neither."""
+    text = text.replace("_", " ")
+    return True if _COLON.search(text) else False if _ELSEWHERE.search(text) else None

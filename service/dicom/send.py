@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
-from pynetdicom import Association, _config, build_context
+from pynetdicom import _config, build_context
+from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext
 
 from service.dicom.association import PeerAwayError, associate

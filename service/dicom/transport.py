@@ -95,18 +95,12 @@ class _Socket(AssociationSocket):
         self._ringer.close()
 
 
-class _Messages(DIMSEServiceProvider):
+class SpooledMessages(DIMSEServiceProvider):
+    """Collects each C-STORE's data set in a Transfer."""
+
     def __init__(self, association: Association, store: Store) -> None:
         super().__init__(association)
         self._store = store
-
-    def wake(self) -> None:
-        self.msg_queue.put((None, None))
-
-    def get_msg(self, block: bool = False) -> Any:
-        with suppress(queue.Empty):
-            return self.msg_queue.get(timeout=self.dimse_timeout if block else _NAP_SECONDS)
-        return None, None
 
     def receive_primitive(self, primitive: P_DATA) -> None:
         if self.message is None:
@@ -130,3 +124,13 @@ class _Messages(DIMSEServiceProvider):
         command = message.command_set
         syntax = self.assoc._accepted_cx[message.context_id].transfer_syntax[0]
         return command.AffectedSOPClassUID, command.AffectedSOPInstanceUID, syntax
+
+
+class _Messages(SpooledMessages):
+    def wake(self) -> None:
+        self.msg_queue.put((None, None))
+
+    def get_msg(self, block: bool = False) -> Any:
+        with suppress(queue.Empty):
+            return self.msg_queue.get(timeout=self.dimse_timeout if block else _NAP_SECONDS)
+        return None, None

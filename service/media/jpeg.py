@@ -70,7 +70,8 @@ class Stream:
 
 
 def read_stream(data: bytes) -> Stream:
-    frame, process, marked, tables, position = b"", 0, None, [], 2
+    frame, process, marked, position = b"", 0, None, 2
+    tables: list[bytes] = []
     for _ in range(_MOST_SEGMENTS):
         if not (found := _MARKER.search(data, position)):
             break

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
-from pydicom.pixels import apply_color_lut, as_pixel_options, get_decoder
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import apply_color_lut
+from pydicom.pixels.utils import as_pixel_options
 
 from models.findings import Picture, Rgb, UnreadableError
 from service.media import jpeg

@@ -56,7 +56,7 @@ class _Decoder:
             raise UnreadableError(_UNPLAYABLE)
 
     def get(self, name: int) -> float:
-        return self._capture.get(name)
+        return float(self._capture.get(name))
 
     def picture(self, number: int) -> Picture:
         if number < self._position:
@@ -74,7 +74,7 @@ class _Decoder:
     def _rewind(self) -> None:
         threads = min(_DECODER_THREADS, cv2.getNumberOfCPUs())
         self._stream = _Joined(self._path, self._spans)
-        self._capture = cv2.VideoCapture(
+        self._capture = cv2.VideoCapture(  # type: ignore[call-overload]
             self._stream, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, threads]
         )
         self._position = 0

@@ -15,7 +15,7 @@ from service.store.tables.findings import KeyFrame
 def key_frame(
     capture_id: int, number: int, jpeg: bytes, result: FrameResult, tracks: Sequence[int]
 ) -> KeyFrame:
-    said = asdict(result) | {"heat_map": None, "tracks": list(tracks)}
+    said: dict[str, Any] = asdict(result) | {"heat_map": None, "tracks": list(tracks)}
     for finding in said["findings"]:
         finding["appearance"] = finding["appearance"].tolist()
     return KeyFrame(capture_id=capture_id, number=number, jpeg=jpeg, result=said)

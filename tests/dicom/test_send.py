@@ -8,6 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 from pydicom import uid
+from pynetdicom.association import Association
+from pynetdicom.dimse import DIMSEServiceProvider
 
 from colosight.demo import phantom
 from service.dicom.association import PeerAwayError
@@ -89,6 +91,29 @@ def test_only_what_a_clean_release_follows_counts_as_stored(files):
         assert fates(pacs.address, files) == [STORED, LATER, STORED]
     assert [d.SOPInstanceUID for d in pacs.received] == [files[0].uid, files[0].uid, files[2].uid]
     assert pacs.releases == 1
+
+
+def test_no_reply_is_lost_when_pynetdicoms_reader_wakes_late(files, monkeypatch):
+    class Late(threading.Event):
+        def wait(self, timeout=None):
+            woken = super().wait(timeout)
+            time.sleep(0.08)
+            return woken
+
+    def late(association, *arguments):
+        start(association, *arguments)
+        association._reactor_checkpoint = Late()
+        association._reactor_checkpoint.set()
+
+    def slowly(messages, primitive, context):
+        send_message(messages, primitive, context)
+        time.sleep(0.1)
+
+    start, send_message = Association.__init__, DIMSEServiceProvider.send_msg
+    monkeypatch.setattr(Association, "__init__", late)
+    monkeypatch.setattr(DIMSEServiceProvider, "send_msg", slowly)
+    with Pacs() as pacs:
+        assert fates(pacs.address, files, peer_timeout_seconds=3) == [STORED] * 3
 
 
 def test_a_peer_that_falls_silent_is_given_up_on(files):
