@@ -59,9 +59,8 @@ def main() -> None:
             (100, tuple(ResultKind)),
         ):
             first, *later = measure(captures, kinds, file, 6)
-            print(
-                f"{captures:5} captures, {' '.join(kinds):16} first {first:.3f} s, best {min(later):.3f} s"
-            )
+            study = f"{captures:5} captures, {' '.join(kinds):16}"
+            print(f"{study} first {first:.3f} s, best {min(later):.3f} s")
 
 
 if __name__ == "__main__":

@@ -72,7 +72,7 @@ def outlined(view: View, outlines: Sequence[Outline], subject: Outline, tone: To
     taken = [_grown(view.box(outline), _CLEARANCE + 4) for outline in outlines]
     for outline in outlines:
         colour, weight = (WHITE, 2) if outline is subject else (GREY, 1)
-        _stroke(canvas.pixels, [_around(view.place(outline.points), view)], colour, weight)
+        _stroke(canvas.pixels, _around(view.place(outline.points), view), colour, weight)
     for outline, box in zip(outlines, list(taken), strict=True):
         shape = 30 if outline is subject else 0
         number = str(outline.lesion)
@@ -107,9 +107,7 @@ def heat_map(field: Rgb, grid: Sequence[Sequence[int]]) -> Rgb:
     heat = cv2.resize(np.array(grid, np.uint8), size, interpolation=cv2.INTER_CUBIC)
     brightness = cv2.LUT(heat, np.interp(np.arange(256), (40, 150), (115, 255)).astype(np.uint8))
     shown = cv2.multiply(field, cv2.merge([brightness] * 3), scale=1 / 255)
-    hot = (heat > heat.max() // 2).astype(np.uint8)
-    rings, _ = cv2.findContours(hot, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-    _stroke(shown, [cv2.approxPolyDP(ring, 1, True) for ring in rings], WHITE, 2)
+    _stroke(shown, _rings((heat > heat.max() // 2).astype(np.uint8)), WHITE, 2)
     return np.asarray(shown, np.uint8)
 
 
@@ -127,14 +125,17 @@ def _span(boxes: Sequence[tuple[int, int, int, int]], picture: Picture) -> Box:
     return Box(left, top, max(right - left, 1), max(bottom - top, 1))
 
 
-def _around(points: NDArray[np.float64], view: View) -> NDArray[np.int32]:
-    """A polygon moved outward along its normals, and kept in view."""
-    along = np.roll(points, -1, axis=0) - np.roll(points, 1, axis=0)
-    normals = along[:, ::-1] * (1, -1) / np.maximum(np.hypot(*along.T), 1e-6)[:, None]
-    outward = 1 if np.sum(normals * (points - points.mean(axis=0))) >= 0 else -1
-    height, width = view.pixels.shape[:2]
-    moved = np.clip(points + outward * _CLEARANCE * normals, 1, (width - 2, height - 2))
-    return np.asarray(moved.round(), np.int32)
+def _around(points: NDArray[np.float64], view: View) -> list[MatLike]:
+    """A line that keeps its distance from a polygon, and stays in view."""
+    mask, polygon = np.zeros(view.pixels.shape[:2], np.uint8), [points.round().astype(np.int32)]
+    cv2.fillPoly(mask, polygon, WHITE)
+    cv2.polylines(mask, polygon, True, WHITE, 2 * _CLEARANCE)
+    return _rings(mask)
+
+
+def _rings(mask: MatLike) -> list[MatLike]:
+    rings, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    return [cv2.approxPolyDP(ring, 1, True) for ring in rings]
 
 
 def _grown(box: Box, by: int) -> Box:

@@ -3,19 +3,25 @@
 from collections.abc import Mapping, Sequence
 
 from pydicom.encaps import encapsulate
-from pydicom.uid import JPEGBaseline8Bit, SecondaryCaptureImageStorage
+from pydicom.uid import (
+    JPEGBaseline8Bit,
+    SecondaryCaptureImageStorage,
+    VLEndoscopicImageStorage,
+    VLPhotographicImageStorage,
+)
 
 from models.findings import UnreadableError
 from service.dicom.results import concepts, items
 from service.dicom.results.encoding import Elements, attributes, pixel_data, sequence
 from service.dicom.results.series import Reference, ResultFile, Revision, Role, Series, referenced
 from service.report import page
-from service.report.content import FrameWording, Wording
+from service.report.content import FrameWording, Source, Wording
 from service.report.pages import OpenFrame, Page, to_jpeg
 
 KeyFrames = Mapping[tuple[int, int], ResultFile]
 """By capture id and frame number."""
 
+_SINGLE_FRAME = (SecondaryCaptureImageStorage, VLEndoscopicImageStorage, VLPhotographicImageStorage)
 _IMAGE = attributes(
     ImageType=["DERIVED", "SECONDARY"],
     ConversionType="WSD",
@@ -45,7 +51,7 @@ def page_captures(wording: Wording, revision: Revision, pages: Sequence[Page]) -
 
 def key_frames(wording: Wording, revision: Revision, open_frame: OpenFrame) -> KeyFrames:
     """Viewers can't draw on compressed video, so a clip's outlines go on stills of its frames."""
-    frames = [frame for frame in wording.frames if frame.source.clip]
+    frames = [frame for frame in wording.frames if frame.source.clip or _misdeclared(frame.source)]
     if not frames:
         return {}
     series = Series(wording, revision, Role.KEY_FRAMES, SecondaryCaptureImageStorage)
@@ -69,12 +75,18 @@ def image_of(frame: FrameWording, stills: KeyFrames) -> Reference:
     return Reference(source.sop_class, source.uid, source.series_uid, number)
 
 
+def _misdeclared(source: Source) -> bool:
+    """Several frames under a class that has one. No valid reference can name one of them."""
+    return source.frame_count > 1 and source.sop_class in _SINGLE_FRAME
+
+
 def _image(jpeg: bytes, size: tuple[int, int], title: str, frame: FrameWording | None) -> Elements:
     image = _IMAGE | pixel_data(encapsulate([jpeg]))
     image |= attributes(Columns=size[0], Rows=size[1], ImageComments=title)
     if frame:
         origin = image_of(frame, {})
-        source = referenced(origin, [origin.frame] if origin.frame else [])
+        numbered = origin.frame and not _misdeclared(frame.source)
+        source = referenced(origin, [frame.number] if numbered else [])
         purpose = sequence("PurposeOfReferenceCodeSequence", [items.concept(concepts.SOURCE_IMAGE)])
         image |= sequence("SourceImageSequence", [source | purpose])
     return image
