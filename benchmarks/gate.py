@@ -8,15 +8,14 @@ Commands are timed whole, with Python's start. The rest is timed inside one proc
 import random
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from pathlib import Path
-from statistics import median
 
 from sqlalchemy import insert
 
+from benchmarks.measure import scratch, show
 from service.actions import gate, pathology
 from service.clinical.gate import MISSES, Outcome, seconds
 from service.clinical.terms import Histology, Site
@@ -71,8 +70,8 @@ def timed(name: str, work: Callable[[], object], runs: int = 5) -> None:
     for _ in range(runs):
         start = time.perf_counter()
         work()
-        times.append(time.perf_counter() - start)
-    print(f"{name}: {median(times) * 1000:.0f} ms")
+        times.append((time.perf_counter() - start) * 1000)
+    show(name, times, "ms")
 
 
 def time_assessment(store: Store, captures: int) -> None:
@@ -88,7 +87,7 @@ def time_assessment(store: Store, captures: int) -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch() as folder:
         store = new_store(Path(folder, "site"))
         fill(store)
         file = Path(folder, "results.csv")

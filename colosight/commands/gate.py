@@ -1,5 +1,6 @@
 """`colosight gate`: show, enable or suspend diagnose-and-leave."""
 
+import gc
 import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
@@ -21,17 +22,16 @@ DEMONSTRATION = "demonstration model, not trained on pathology"
 @app.command()
 def status(config: Config = None, data_dir: DataDir = None, as_json: Json = False) -> None:
     """For each stratum, whether its gate is open and why. Then the malignancy score's figures."""
+    # This process makes no cycles worth collecting, and looking for them takes a third of its time.
+    gc.disable()
     from service.actions import gate
-    from service.actions.pathology import waiting_jars
 
     store = open_site(config, data_dir)
     found, figures = gate.status(store), gate.malignancy_figures(store)
-    waiting, _ = waiting_jars(store, limit=0)
     if as_json:
         document = {
             **vars(found),
             "strata": [_document(store, stratum) for stratum in found.strata],
-            "waiting_rows": waiting,
             "malignancy": [
                 asdict(f) | {"note": DEMONSTRATION if f.demonstration else None} for f in figures
             ],
@@ -49,7 +49,7 @@ def status(config: Config = None, data_dir: DataDir = None, as_json: Json = Fals
         say("No lesion has had a call of high confidence yet, so every gate is closed.")
     for stratum in found.strata:
         _print_stratum(store, stratum)
-    if waiting:
+    if waiting := found.waiting_rows:
         say(f"\nPathology rows that wait: {waiting}. See `colosight pathology waiting`.")
     _print_figures(figures)
 
@@ -132,6 +132,7 @@ def _document(store: "Store", stratum: "StratumStatus") -> dict[str, Any]:
         **{name: (share := getattr(stratum, name)) and asdict(share) for name in shares},
         "rules": [rule._asdict() for rule in stratum.gate.rules],
         "outcomes": stratum.outcomes,
+        "overdue": stratum.overdue,
         "to_recall": [asdict(lesion) for lesion in to_recall(store, stratum.id)[1]],
     }
 
@@ -160,6 +161,8 @@ def _print_stratum(store: "Store", stratum: "StratumStatus") -> None:
     }
     if gate.held_back:
         figures["Held back"] = f"{gate.held_back} right, until earlier candidates have results"
+    if stratum.overdue:
+        figures["Overdue"] = f"{stratum.overdue} without a result. Chase them: misses come late."
     for name, figure in figures.items():
         say(f"  {name:<13}{figure}")
     since, flagged = to_recall(store, stratum.id)

@@ -1,6 +1,7 @@
 """`colosight pathology`: import and match the laboratory's results."""
 
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -40,7 +41,12 @@ def import_file(
             content = source.read(MAX_BYTES + 1)
     except OSError as error:
         raise UserError(f"{file} can't be read: {error.strerror}.") from error
-    store = open_site(config, data_dir)
+    # Results may come before the first study. But a site that is made unasked, in whatever folder
+    # a nightly job happens to run in, would swallow the misses.
+    fresh = bool(data_dir and not (data_dir.is_dir() and any(data_dir.iterdir())))
+    store = open_site(config, data_dir, create=fresh)
+    if fresh and not store.settings.database_url:
+        print(f"There was no site in {data_dir}, so an empty one was made.", file=sys.stderr)
     result = import_pathology(store, content, file.name, by, dry_run=dry_run, dates=dates)
     if as_json:
         print(json.dumps(result, indent=2, default=vars))

@@ -16,10 +16,12 @@ from service.store.cases import (
     CaseSummary,
     FlaggedLesion,
     count_outcomes,
+    count_overdue,
     flagged_lesions,
     list_cases,
 )
 from service.store.database import Store
+from service.store.jars import count_waiting
 from service.store.scores import ScoreFigures, score_figures
 from service.store.tables.base import now
 from service.store.tables.evidence import StratumRow
@@ -39,6 +41,8 @@ class StratumStatus:
     light: Light
     gate: Gate
     outcomes: dict[Outcome, int]
+    overdue: int
+    """Candidates over 30 days old with no result. The gate no longer waits for them."""
     npv: Share | None
     sensitivity: Share | None
     specificity: Share | None
@@ -53,6 +57,8 @@ class Status:
     since: datetime | None
     """When it was last enabled or suspended."""
     strata: list[StratumStatus]
+    waiting_rows: int
+    """Of pathology, for a person or for their examination."""
 
 
 def status(store: Store) -> Status:
@@ -63,8 +69,9 @@ def status(store: Store) -> Status:
             _status(session, store, stratum, weights in (None, stratum.weights))
             for stratum in session.scalars(select(StratumRow).order_by(StratumRow.id))
         ]
+        waiting = count_waiting(session)
     strata.sort(key=lambda stratum: not stratum.current)
-    return Status(bool(by), by, datetime.fromisoformat(since) if since else None, strata)
+    return Status(bool(by), by, datetime.fromisoformat(since) if since else None, strata, waiting)
 
 
 def malignancy_figures(store: Store) -> list[ScoreFigures]:
@@ -141,6 +148,7 @@ def _status(session: Session, store: Store, stratum: StratumRow, current: bool) 
         stratum.light,
         gate,
         n,
+        count_overdue(session, stratum.id),
         npv=share(gate.lesions - gate.lesion_misses, gate.lesions),
         sensitivity=share(n[Outcome.CAUGHT], n[Outcome.CAUGHT] + n[Outcome.MISS]),
         specificity=share(n[Outcome.RIGHT], n[Outcome.RIGHT] + n[Outcome.FALSE_ALARM]),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from service.clinical.terms import Histology, Site
@@ -99,7 +99,7 @@ def import_pathology(
             if row := read_row(line, vocabulary, order):
                 rows[index] = row
             else:
-                results[index] = _result(line, RowStatus.SKIPPED, "It has no result yet.")
+                results[index] = _result(line, RowStatus.SKIPPED, "It holds no result.")
         except RowError as error:
             results[index] = _result(line, RowStatus.REFUSED, str(error))
 
@@ -111,7 +111,7 @@ def import_pathology(
             stored = store_rows(session, [rows[i] for i in batch], who, largest_mm, repeat=repeat)
             summaries = _summaries(session, [jar for jar, _ in stored])
             for index, jar, (_, change) in zip(batch, summaries, stored, strict=True):
-                results[index] = _stored(table.lines[index], jar, change)
+                results[index] = _stored(table.lines[index], rows[index], jar, change)
             if dry_run:
                 session.rollback()
 
@@ -129,7 +129,7 @@ def import_pathology(
 def waiting_jars(store: Store, offset: int = 0, limit: int = 100) -> tuple[int, list[JarSummary]]:
     """How many wait, and a page of them. Those whose examination is here come first."""
     with store.read() as session:
-        total = session.scalar(select(func.count()).where(~Jar.settled)) or 0
+        total = jars.count_waiting(session)
         page = select(Jar).where(~Jar.settled).order_by(Jar.study_id.is_(None), Jar.id)
         return total, _summaries(session, session.scalars(page.offset(offset).limit(limit)).all())
 
@@ -222,12 +222,12 @@ def _result(line: Line, status: RowStatus, reason: str) -> RowResult:
     return RowResult(line.number, line.sheet, status, reason)
 
 
-def _stored(line: Line, jar: JarSummary, change: Change) -> RowResult:
+def _stored(line: Line, row: Row, jar: JarSummary, change: Change) -> RowResult:
     return RowResult(
         line.number,
         line.sheet,
         RowStatus.WAITING if jar.reason else RowStatus.MATCHED,
-        jar.reason,
+        jar.reason or row.note,
         change,
         jar.examination,
         jar.histology,

@@ -233,6 +233,7 @@ def judge(cases: Iterable[Case], audits: Sequence[bool], today: date, rules: Gat
     # Rounded, so that 9 of 10 is 0.9 in binary arithmetic too.
     for_npv = math.ceil(round(lesion_misses / (1 - rules.npv), 6)) - len(results)
     for_recency = rules.recent_trials - recent
+    shown = "over 1,000" if evidence > 1000 else f"{math.floor(evidence * 10) / 10:g}"
     began = None if last.drift_began is None else day_of(last.drift_began)
     return Gate(
         rules=(
@@ -240,7 +241,7 @@ def judge(cases: Iterable[Case], audits: Sequence[bool], today: date, rules: Gat
                 "Proof",
                 for_proof <= 0,
                 f"{last.right} of {last.right + last.missed} patients had a right call: evidence "
-                f"of {math.floor(evidence * 10) / 10:.3g} for an NPV over {rules.npv:.2f}, "
+                f"of {shown} for an NPV over {rules.npv:.2f}, "
                 f"where {rules.evidence:g} is needed.",
             ),
             _rule(

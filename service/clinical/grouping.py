@@ -76,7 +76,7 @@ def doubts(
         return found
     positions, times, vectors = _columns(sightings)
     enhanced = np.array([sighting.light is Light.ENHANCED for sighting in sightings])
-    described = vectors.any(axis=1)
+    described = np.array(vectors.any(axis=1))
     for block in np.array_split(rows, 1 + rows.size // 512):
         own = block[:, None]
         likeness = vectors[block] @ vectors.T

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -52,12 +53,12 @@ _DISTANCE = re.compile(
     rf"|{_NUMBER} ?cm (?:from|ab)\b(?: the)? (?:an(?:us|o|al verge)|entry)|(?<![\d.,])\d\d+ ?cm\b"
 )
 _SIZE = re.compile(
-    rf"(?<![\d.,])((?:{_NUMBER} ?(?:{_UNIT} ?)?(?:[x×*/–-]|to|by|and|,) ?){{0,3}}{_NUMBER})"
+    rf"(?<![\d.,])((?:{_NUMBER} ?(?:{_UNIT} ?)?(?:[x×*~–-]|to|by|and|,) ?){{0,3}}{_NUMBER})"
     rf"[ -]?({_UNIT})\b"
 )
 _NOT_THE_SIZE = re.compile(
-    r"[>≥+]|\b(?:over|more|least|larger|greater|bigger|margin|forceps|snare|cap|clip|stalk"
-    r"|residual|remnant|fragments?)\b"
+    r"[>≥+]|\d ?[/⁄] ?\d|\b(?:over|more|least|larger|greater|bigger|margin|forceps|snare|cap"
+    r"|clip|stalk|residual|remnant|fragments?)\b"
 )
 _EXCLUSIONS = {
     Exclusion.IBD: r"ibd|uc|ced|crohns?|inflammatory bowel|pancolitis|colitis ulcerosa"
@@ -128,6 +129,8 @@ def read_size(text: str, unit: str) -> float | None:
     """A size that stands alone, in `unit` unless it names its own."""
     # With nothing around it, a comma between digits can only be a decimal one.
     text = re.sub(r"^(\d+),(\d\d?)\b(?!,)", r"\1.\2", text.strip())
+    with suppress(ValueError):
+        text = f"{float(text):f}"
     if text.startswith("-"):
         return None
     return read_note(f"{text} {unit}" if text[-1:].isdigit() else text).size_mm

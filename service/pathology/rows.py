@@ -41,6 +41,8 @@ class Row:
     histology: Histology | None
     unclear: str | None
     """A cell that couldn't be read, so that a person must match the row."""
+    note: str | None
+    """One that couldn't be read, and isn't needed to match it."""
 
 
 def date_order(lines: Iterable[Line]) -> DateOrder | None:
@@ -67,15 +69,18 @@ def read_row(line: Line, vocabulary: Vocabulary, order: DateOrder | None) -> Row
     )
     size_mm = read_size(size, unit)
 
-    unclear = None
+    unclear = note = None
     if numbers is None:
         unclear = f"The lesion {cells['lesion']!r} is no number from our report."
     elif size and size_mm is None:
         unclear = f"The size {size!r} is unclear."
-    elif not (site or numbers or _ANYWHERE.fullmatch(place.casefold())):
-        unclear = f"The site {place!r} is unclear."
+    elif not (site or _ANYWHERE.fullmatch(place.casefold())):
+        note = f"The site {place!r} is unclear."
+        unclear = None if numbers else note
     reference, label = _reference(cells, order), cells.get("jar", "")
-    return Row(reference, label, numbers or (), site, size_mm, text, vocabulary.read(text), unclear)
+    return Row(
+        reference, label, numbers or (), site, size_mm, text, vocabulary.read(text), unclear, note
+    )
 
 
 def _reference(cells: dict[str, str], order: DateOrder | None) -> Reference:

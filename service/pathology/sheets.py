@@ -9,6 +9,7 @@ from datetime import date, datetime
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
+from unicodedata import normalize
 
 from charset_normalizer import from_bytes
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
@@ -161,7 +162,7 @@ def _add(table: Table, sheet: str, rows: Iterable[Sequence[str]], name: str) -> 
     columns: dict[str, int] = {}
     width = 0
     for number, row in enumerate(rows, 1):
-        row = [cell.strip() for cell in row]
+        row = [normalize("NFKC", cell).strip() for cell in row]
         if not any(row):
             continue
         # A printed report repeats its header on each page.

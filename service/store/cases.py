@@ -7,7 +7,7 @@ from datetime import date, datetime, time
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from service.clinical.gate import Outcome, day_of
+from service.clinical.gate import Outcome, day_of, overdue_before
 from service.store.tables.evidence import Call, LesionRecord
 from service.store.tables.findings import Finding
 from service.store.tables.studies import Patient, Study
@@ -41,6 +41,15 @@ def count_outcomes(session: Session, stratum_id: int) -> dict[Outcome, int]:
     counts = select(Call.outcome, func.count()).filter_by(stratum_id=stratum_id)
     found = dict(session.execute(counts.group_by(Call.outcome)).all())
     return {outcome: found.get(outcome, 0) for outcome in Outcome}
+
+
+def count_overdue(session: Session, stratum_id: int) -> int:
+    awaited = (
+        select(func.count())
+        .select_from(Call)
+        .filter_by(stratum_id=stratum_id, outcome=Outcome.AWAITED)
+    )
+    return session.scalar(awaited.where(Call.at < overdue_before(date.today()))) or 0
 
 
 def list_cases(

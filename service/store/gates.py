@@ -1,10 +1,12 @@
 """Each stratum's gate, judged from the stored evidence, and the site's own switch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date
-from typing import TypeVar
+from itertools import repeat
+from operator import add
+from typing import Any, TypeVar
 
-from sqlalchemy import case, func, select
+from sqlalchemy import Select, case, func, select
 from sqlalchemy.orm import Session
 
 from service.clinical.gate import (
@@ -67,13 +69,17 @@ def _remembered(
 
 def _results(session: Session, stratum: StratumRow) -> list[Case]:
     places = select(Call.at, Call.patient, Call.number).where(Call.stratum_id == stratum.id)
-    # Past the ORM, which would double the time of 100,000 rows.
-    connection = session.connection()
-    return [
-        Case(at, patient, number, outcome)
-        for outcome in RESULTS
-        for at, patient, number in connection.execute(places.where(Call.outcome == outcome)).all()
-    ]
+    cases: list[Case] = []
+    for outcome in RESULTS:
+        rows = plain_rows(session, places.where(Call.outcome == outcome))
+        cases += map(Case._make, map(add, rows, repeat((outcome,))))
+    return cases
+
+
+def plain_rows(session: Session, query: Select[*tuple[Any, ...]]) -> Sequence[tuple[Any, ...]]:
+    """Numbers straight from the driver, in a third of the time that 100,000 wrapped rows take."""
+    with session.connection().execute(query) as result:
+        return result.cursor.fetchall()
 
 
 def _first_awaited(session: Session, stratum: StratumRow, today: date) -> list[Case]:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from service.clinical.gate import MISSES
@@ -43,6 +43,10 @@ def find_examinations(
 
 def patients_of(session: Session, study_ids: Collection[int]) -> set[int]:
     return set(session.scalars(select(Study.patient_id).where(Study.id.in_(study_ids))))
+
+
+def count_waiting(session: Session) -> int:
+    return session.scalar(select(func.count()).where(~Jar.settled)) or 0
 
 
 def homeless_jars(session: Session, references: Collection[Reference]) -> list[Jar]:

@@ -29,6 +29,7 @@ SIGMOID, RECTUM = Site.SIGMOID, Site.RECTUM
         ("sigmoid >5mm", SIGMOID, None),
         ("sigmoid, larger than 5 mm", SIGMOID, None),
         ("sigmoid 5mm+", SIGMOID, None),
+        ("sigmoid 6 1/2 mm", SIGMOID, None),
         ("sigmoid 4", SIGMOID, None),
         ("sigmoid 0 mm", SIGMOID, None),
         ("sigmoid 4 mm and 9 mm", SIGMOID, 9),

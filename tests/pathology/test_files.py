@@ -68,6 +68,7 @@ SAME = {
     "centimetres": CLEAN.replace("size_mm", "Size (cm)")
     .replace("3.5", "0.35")
     .replace(",4,", ",.4,"),
+    "exponents and wide letters": CLEAN.replace("3.5", "3.5E+00").replace("rectum", "ｒｅｃｔｕｍ"),
     "guarded zeros": CLEAN.replace("007", '="007"'),
     "excel": workbook(
         ["Pathology, March"],
