@@ -19,7 +19,7 @@ from service.store.evidence import lock_evidence, record_calls, settle
 from service.store.lesions import lesion_records, new_lesions
 from service.store.tables.evidence import Call, LesionRecord, PatientExclusion, Score, StratumRow
 from service.store.tables.reports import Report
-from service.store.tables.studies import Origin, Study
+from service.store.tables.studies import Origin, Study, StudyState
 from service.store.views import Seen, look_at
 
 
@@ -99,7 +99,10 @@ def keep_evidence(
     ]
     record_calls(session, study, weights, called)
 
-    session.execute(delete(Score).where(Score.study_id == study.id, Score.weights.in_(weights)))
+    scores = delete(Score).where(Score.study_id == study.id)
+    # With no frame left, the scores of all weights go.
+    session.execute(scores.where(Score.weights.in_(weights)) if weights else scores)
+    scored = scored and bool(study.patient.identifier) and study.state is not StudyState.HELD
     if scored and malignancy and fair and len(weights) == 1 and not seen.incomplete:
         score = insert(Score).values(study_id=study.id, weights=weights.pop(), **vars(malignancy))
         session.execute(score)

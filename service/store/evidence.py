@@ -10,13 +10,14 @@ from sqlalchemy.orm import Session
 from service.clinical.gate import DAY, MISSES, RESULTS, Outcome, seconds
 from service.clinical.leave import is_small_rectosigmoid
 from service.clinical.lesions import Lesion, Stratum
+from service.clinical.matching import Reference
 from service.clinical.terms import Done, Histology
 from service.store import site
 from service.store.dossiers import Dossier, Facts, carry_forward, load_dossiers
 from service.store.jars import find_examinations, homeless_jars, match_lesions, place, reference_of
 from service.store.tables.evidence import Call, Jar, LesionRecord, StratumRow
 from service.store.tables.findings import Finding, Frame
-from service.store.tables.studies import Study
+from service.store.tables.studies import Patient, Study
 
 T = TypeVar("T")
 
@@ -116,8 +117,9 @@ def forget_patient(session: Session, patient_id: int) -> None:
             call.patient, call.at = anonymous, call.at // DAY * DAY + DAY - 1
         else:
             session.delete(call)
-    references = [dossier.reference for dossier in dossiers]
-    own = {"", *(reference.patient for reference in references)}
+    identifier = session.get_one(Patient, patient_id).identifier or ""
+    references = [Reference("", identifier, None), *(dossier.reference for dossier in dossiers)]
+    own = ("", identifier)
     theirs = [j.id for j in homeless_jars(session, references) if j.patient_identifier in own]
     session.execute(delete(Jar).where(Jar.id.in_(theirs)))
     session.flush()
@@ -172,6 +174,8 @@ def _outcome(call: Call, dossier: Dossier, facts: Facts, largest_mm: float) -> O
     if call.neoplastic:
         if not (counts and usable) or (threats and not proven):
             return Outcome.NONE
+        # Or a person who knows the result could edit it into a right call.
+        call.frozen = True
         return Outcome.CAUGHT if proven else Outcome.FALSE_ALARM
 
     if not call.frozen and sound and is_small_rectosigmoid(record.site, record.size_mm, largest_mm):

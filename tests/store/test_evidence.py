@@ -175,6 +175,14 @@ def test_call_is_frozen_before_its_pathology_comes(store):
     assert gate.status(store).strata[0].light is Light.WHITE
 
 
+def test_false_alarm_cannot_be_edited_into_a_right_call(store):
+    study = examine(store, "A", shot(finding()), shot(finding(0.99)))
+    report(store, "A,HP")
+    edit(store, study, edits.Reject(findings=[2]))
+    assessed(store, study)
+    assert tally(store) == (0, 0)
+
+
 def test_erasure_takes_right_calls_and_rows_away_and_leaves_a_nameless_miss(any_store):
     study = arrive(any_store, "B")
     report(

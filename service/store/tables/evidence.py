@@ -104,7 +104,7 @@ class Call(Base):
     holds: Mapped[bool]
     """The lesion's views still support it."""
     frozen: Mapped[bool] = mapped_column(default=False)
-    """The lesion has been a candidate, so its call and stratum never change again."""
+    """The lesion has been a candidate or has a result, so its call and stratum are final."""
     offered: Mapped[bool] = mapped_column(default=False)
     """The gate was open and the strategy enabled when it was first reported as a candidate."""
     audit: Mapped[bool] = mapped_column(default=False)
