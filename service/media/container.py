@@ -7,16 +7,21 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from types import SimpleNamespace
+from typing import BinaryIO, NamedTuple, cast
 
-from pydicom import Dataset, dcmread, uid
+from pydicom import Dataset, FileMetaDataset, dcmread, uid
 from pydicom.filereader import read_dataset, read_preamble
 
 from models.findings import UnreadableError
 from service.media.pictures import CUT_SHORT, DAMAGED, decoding
 
 MOST_INFLATED_BYTES = 256 << 20
-"""pydicom inflates a deflated object in memory. This holds ten 4K frames."""
+"""A deflated object is inflated in memory. This holds ten 4K frames."""
+_MOST_HEADER_BYTES = 256 << 20
+_MOST_HEADER_READS = 2_000_000
+"""About a million elements, which leaves room for an enhanced MR of thousands of frames."""
+_BLANK_ELEMENT = bytes(8)
 _MOST_FRAGMENTS = 2_000_000
 _ITEM, _SEQUENCE_END = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
 _UNDEFINED_LENGTH = 0xFFFFFFFF
@@ -63,7 +68,8 @@ def find_pixel_data(path: Path) -> PixelData:
         # Some files are implicit although their syntax says otherwise, so the bytes decide.
         explicit = start[4:] in (b"OB\0\0", b"OW\0\0", b"UN\0\0") and not implicit
         [length] = struct.unpack("<L" if little else ">L", body.read(4) if explicit else start[4:])
-        position, size = body.tell(), body.seek(0, os.SEEK_END)
+        position = body.tell()
+        size = position + _bytes_left(body)
         encapsulated = length == _UNDEFINED_LENGTH
         spans = _fragments(body, position) if encapsulated else [Span(position, length)]
         if not spans or sum(spans[-1]) > size:
@@ -75,17 +81,49 @@ def find_pixel_data(path: Path) -> PixelData:
 def _header(file: BinaryIO) -> tuple[Dataset, BinaryIO]:
     """The header, and the stream that it came from, which now stands at the pixel data."""
     read_preamble(file, force=True)
-    meta = read_dataset(file, False, True, stop_when=lambda tag, _vr, _length: tag.group != 2)
-    deflated = meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
-    if deflated:
+    meta = read_dataset(_rationed(file), False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+        start = file.tell()
         _check_inflated_size(file)
+        body = io.BytesIO(zlib.decompress(_read(file, Span(start, -1)), -zlib.MAX_WBITS))
+        inflated = read_dataset(
+            _rationed(body), False, True, stop_when=lambda tag, *_: tag == "PixelData"
+        )
+        inflated.file_meta = FileMetaDataset(meta)
+        return inflated, body
     file.seek(0)
-    header = dcmread(file, stop_before_pixels=True, force=True)
+    header = dcmread(_rationed(file), stop_before_pixels=True, force=True)
     if not header.file_meta.get("TransferSyntaxUID"):
         implicit, little = header.original_encoding
         explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
         header.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
-    return header, header.buffer if deflated else file  # type: ignore[return-value]
+    return header, file
+
+
+def _rationed(file: BinaryIO) -> BinaryIO:
+    """A view of a file that gives out, since pydicom parses for as long as there are bytes."""
+    reads = size = blanks = 0
+
+    def read(count: int) -> bytes:
+        nonlocal reads, size, blanks
+        if count > _MOST_HEADER_BYTES:
+            count = min(count, _bytes_left(file))
+        reads, size = reads + 1, size + count
+        if reads > _MOST_HEADER_READS or size > _MOST_HEADER_BYTES:
+            raise UnreadableError("The DICOM header is too large")
+        data = file.read(count)
+        # A stretch that was never written reads as one empty element after another.
+        blanks = blanks + 1 if data == _BLANK_ELEMENT else blanks * (not data)
+        if blanks > 16:
+            raise UnreadableError(_BAD_HEADER)
+        return data
+
+    return cast(BinaryIO, SimpleNamespace(read=read, seek=file.seek, tell=file.tell))
+
+
+def _bytes_left(file: BinaryIO) -> int:
+    position, end = file.tell(), file.seek(0, os.SEEK_END)
+    return end - file.seek(position)
 
 
 def _check_inflated_size(file: BinaryIO) -> None:

@@ -102,12 +102,13 @@ def test_no_reply_is_lost_when_pynetdicoms_reader_wakes_late(files, monkeypatch)
 
     def late(association, *arguments):
         start(association, *arguments)
-        association._reactor_checkpoint = Late()
-        association._reactor_checkpoint.set()
+        if association.is_requestor:
+            association._reactor_checkpoint = Late()
+            association._reactor_checkpoint.set()
 
     def slowly(messages, primitive, context):
         send_message(messages, primitive, context)
-        time.sleep(0.1)
+        time.sleep(0.1 * messages.assoc.is_requestor)
 
     start, send_message = Association.__init__, DIMSEServiceProvider.send_msg
     monkeypatch.setattr(Association, "__init__", late)

@@ -13,6 +13,8 @@ from pydicom.encaps import encapsulate, generate_frames
 
 from colosight.demo import phantom
 from models.findings import UnreadableError
+from service.media import container
+from service.media.container import read_header
 from service.media.frames import open_frames
 from service.settings import Limits
 from tests.support.encodings import ENCODINGS, encoded, image_bytes, plain, save, with_stream
@@ -141,6 +143,22 @@ def test_a_deflated_file_cant_inflate_without_bound(tmp_path, little_memory):
         content[: 144 + int.from_bytes(content[140:144], "little")] + megabyte * 4000
     )
     assert "inflates to over 256 MiB" in reason(tmp_path / "a")
+
+
+@pytest.mark.parametrize("kept", [0, 132, 400])
+def test_a_header_that_runs_into_zeros_is_refused_at_once(tmp_path, kept):
+    with (tmp_path / "a").open("wb") as file:
+        file.write(phantom.encode(plain(PICTURE))[:kept])
+        file.truncate(1 << 30)
+    with pytest.raises(UnreadableError, match="header is damaged"):
+        read_header(tmp_path / "a")
+
+
+def test_a_header_of_endless_elements_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(container, "_MOST_HEADER_READS", 10_000)
+    header = phantom.encode(plain(PICTURE, PixelData=None))
+    (tmp_path / "a").write_bytes(header + b"\x41\x00\x10\x00LO\0\0" * 20_000)
+    assert reason(tmp_path / "a") == "The DICOM header is too large"
 
 
 def test_other_files_say_what_they_lack(tmp_path):
