@@ -54,6 +54,7 @@ def _run(name: str, arguments: list[str]) -> None:
 
     # What we write holds patient data.
     os.umask(0o077)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app = import_module(f"colosight.commands.{name}").app
         app._add_completion = False

@@ -80,7 +80,7 @@ class Receiver:
                 f"Can't listen for DICOM on {settings.dicom_host}:{settings.dicom_port}: "
                 f"{error.strerror}. Stop what uses that port, or change dicom_host or --dicom-port."
             ) from error
-        self._server.receiver = self
+        vars(self._server)["receiver"] = self
         threading.Thread(target=self._server.serve_forever, args=[0.1], daemon=True).start()
 
     def stop(self, patience: float = 10) -> None:
