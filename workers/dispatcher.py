@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-from sqlalchemy import bindparam, exists, select
+from sqlalchemy import Connection, bindparam, exists, select
 
 from service import logs
 from service.store import jobs
@@ -68,9 +68,16 @@ class Dispatcher:
         trouble = None
         while True:
             try:
-                self._heartbeat()
-                self._dispatch()
-                trouble = None
+                # One connection, and no transaction: a poll is then one round trip, not four.
+                with self._store.engine.connect() as connection:
+                    if self._store.settings.database_url:
+                        connection.execution_options(isolation_level="AUTOCOMMIT")
+                    while True:
+                        self._heartbeat()
+                        self._dispatch(connection)
+                        trouble = None
+                        self._nudged.wait(POLL_SECONDS)
+                        self._nudged.clear()
             except Exception as error:
                 if (cause := logs.cause(error)) != trouble:
                     log.error(
@@ -78,13 +85,11 @@ class Dispatcher:
                     )
                 trouble = cause
                 time.sleep(1)
-            self._nudged.wait(POLL_SECONDS)
-            self._nudged.clear()
 
-    def _dispatch(self) -> None:
+    def _dispatch(self, connection: Connection) -> None:
         if self._busy == Counter(self._slots):
             return
-        with self._store.engine.connect() as connection:
+        with connection.begin():
             due = connection.execute(self._due, {"at": now()}).one()
         for queue, is_due in zip(self._slots, due, strict=True):
             clock = time.monotonic()
