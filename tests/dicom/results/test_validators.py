@@ -113,9 +113,10 @@ def test_results_of_others_files_are_valid_and_keep_the_identity(shared, tmp_pat
     assert len(files) == 29
     for number, file in enumerate(files):
         source, data = dcmread(file), file.read_bytes()
-        if source.SOPClassUID == uid.UltrasoundImageStorage or source.get("Modality") != "OT":
-            # The service would rightly ignore it.
+        if source.SOPClassUID != uid.SecondaryCaptureImageStorage:
+            # The service would rightly ignore an echocardiogram.
             source.SOPClassUID, source.Modality = uid.SecondaryCaptureImageStorage, "OT"
+            del source.StudyDescription, source.SeriesDescription
             data = phantom.encode(source)
         for result in through_the_service(tmp_path / str(number), source, data):
             assert not complaints(result.data, tmp_path / "result.dcm"), (file.name, result.kind)
