@@ -45,7 +45,7 @@ def log_in(store: Store, name: str, password: str, address: str) -> str:
         # Counted before the password is checked, so that attempts made together all count.
         _count_attempt(session, LoginAttempt(**attempt))
         account = accounts.named(session, name)
-    right = _verify(account and account.password_hash, password)
+    right = _verify(account.password_hash if account else None, password)
     with store.write() as session:
         current = account and session.get(Account, account.id)
         if right and account and current and current.password_hash == account.password_hash:

@@ -47,7 +47,7 @@ def entries(
 ) -> Iterator[Entry]:
     """The newest first. Streamed, since the whole log may hold millions of lines."""
 
-    def lines(table: type[Access | Edit], kind: str, address: Any) -> Select[Any]:
+    def lines(table: type[Access | Edit], kind: str, address: Any) -> Select[*tuple[Any, ...]]:
         found = select(
             table.at.label("at"),
             table.who,

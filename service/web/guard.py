@@ -22,6 +22,7 @@ from service.web.rendering import database_away, problem, wants_page
 HEALTH = re.compile(r"/health/(live|ready)")
 OPEN = re.compile(rf"{HEALTH.pattern}|/login|/welcome/[\w-]+|/static/[\w-]+\.\w+")
 
+# No HSTS: it binds every port of a host, and would lock browsers out of a PACS beside us.
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self'; font-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
@@ -65,8 +66,6 @@ class Guard:
                 headers.update(HEADERS)
                 static = scope["path"].startswith("/static/")
                 headers["Cache-Control"] = "no-cache" if static else "no-store"
-                if self.store.settings.tls.http:
-                    headers["Strict-Transport-Security"] = "max-age=31536000"
             await send(message)
 
         try:
@@ -88,15 +87,15 @@ class Guard:
         if _signed_on(request):
             return problem(request, 403, "You have no account here. Ask your administrator.")
         if wants_page(request):
-            then = urlencode({"then": path}, safe="/") if request.method == "GET" else ""
-            return RedirectResponse(f"/login?{then}", 303)
+            wanted = f"{path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
+            return RedirectResponse(f"/login?{urlencode({'then': wanted}, safe='/')}", 303)
         challenge = {"WWW-Authenticate": "Bearer"}
         return problem(request, 401, "Log in, or send a valid bearer token.", challenge)
 
 
 def _identify(store: Store, request: Request) -> User | None:
     def user(account: Account | None, by: Literal["login", "token", "proxy"]) -> User | None:
-        return account and User(account.name, account.role, by, client_address(request))
+        return User(account.name, account.role, by, client_address(request)) if account else None
 
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     with store.read() as session:
@@ -105,9 +104,9 @@ def _identify(store: Store, request: Request) -> User | None:
             return user(accounts.named(session, name), "proxy")
         if scheme.lower() == "bearer":
             found = accounts.credential(session, CredentialKind.TOKEN, token.strip())
-            return found and user(found.account, "token")
+            return user(found.account, "token") if found else None
         found = accounts.credential(session, CredentialKind.LOGIN, request.session.get("login", ""))
-        return found and user(found.account, "login")
+        return user(found.account, "login") if found else None
 
 
 def _signed_on(request: Request) -> str | None:

@@ -1,16 +1,18 @@
 """Run the HTTP server in this process, until SIGTERM."""
 
+import gc
 import socket
 import ssl
 
 import uvicorn
 
-from service.actions import accounts
+from service.actions import accounts, gate
 from service.errors import UserError
 from service.store import site
 from service.store.database import Store
 from service.web.access import check_exposure
 from service.web.app import create_app
+from service.web.rendering import templates
 
 
 def run(store: Store) -> None:
@@ -49,4 +51,15 @@ def run(store: Store) -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with store.write() as session:
         site.put(session, accounts.ADDRESS, accounts.address(settings))
+    _warm_up(store)
     uvicorn.Server(config).run([listener])
+
+
+def _warm_up(store: Store) -> None:
+    """Do now what would otherwise hold up the first capture on the live view."""
+    for name in templates.list_templates():
+        templates.get_template(name)
+    for stratum in gate.status(store).strata:
+        gate.history(store, stratum.id)
+    # Each full collection would otherwise walk all that has been imported, in mid-request.
+    gc.freeze()

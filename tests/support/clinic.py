@@ -12,7 +12,7 @@ from service.actions import gate
 from service.store import site
 from service.store.gates import AUDIT_KEY
 from tests.support import evidence
-from tests.support.studies import finding, receive, seen, study_id, work
+from tests.support.studies import MODEL_SET, finding, receive, seen, study_id, work
 
 SIZE = (640, 360)
 PROCESSOR = {"processor": "Colosight Phantom"}
@@ -51,12 +51,13 @@ def examine(store, name, accession, *scenes, sender="PACS", days_ago=0, **attrib
     return study_id(store, datasets[0])
 
 
-def prove(store, patients=43, reported=None):
-    """Right calls in white light on the phantom's processor, and the strategy enabled."""
+def prove(store, patients=43, light=Light.WHITE, model_set=MODEL_SET):
+    """Right calls on the phantom's processor, and the strategy enabled."""
     for number in range(patients):
-        shot = evidence.shot(finding(), capture=PROCESSOR)
-        evidence.examine(store, f"R{number}", shot, days_ago=300 - number, state="reported")
-    evidence.report(store, *(f"R{n},hyperplastic polyp" for n in range(reported or patients)))
+        shot = evidence.shot(finding(), capture=PROCESSOR, light=light, malignancy=0)
+        study = {"days_ago": 300 - number, "state": "reported", "model_set": model_set}
+        evidence.examine(store, f"R{number}", shot, **study)
+    evidence.report(store, *(f"R{n},hyperplastic polyp" for n in range(patients)))
     with store.write() as session:
         # With this key the audit draws the study 2.25.1.1, and none of 2.25.2.1 to 2.25.9.1.
         site.put(session, AUDIT_KEY, "test")

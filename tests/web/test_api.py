@@ -62,7 +62,7 @@ def test_held_and_failed_work_is_listed_with_its_reason_until_it_is_settled(full
     assert "damaged" in failed
     for study_id in (full.held, full.failed):
         study = clinician.get(f"/api/v1/studies/{study_id}").json()
-        captures = study["failed"] + [capture["id"] for capture in study["held"]]
+        captures = study["findings"]["failed"] + [capture["id"] for capture in study["held"]]
         body = {"decision": "withdraw", "captures": captures}
         assert clinician.post(f"/api/v1/studies/{study_id}/settle", json=body).status_code == 204
     assert found(clinician, attention=True) == []

@@ -119,6 +119,7 @@ def test_a_room_shows_its_own_tower_only_and_nothing_of_a_held_study(site):
     capture(site, scene(0), "Example^Forwarded", "2.25.3.1", "PACS", StationName="ROOM1")
     assert shown("TOWER")["study_id"] == shown("ROOM1")["study_id"] == own
     assert shown("ROOM2") is None
+    assert "Check its spelling" in web.client(site, "reader").get("/live/panel?room=ROOM2").text
     capture(site, scene(1), PatientID="someone else")
     assert shown("TOWER")["held"]
     assert shown("TOWER")["findings"] is None

@@ -53,6 +53,14 @@ def test_logging_in_leads_only_to_our_own_pages(site):
         assert log_in(site, " Reader ", then=then)[1].headers["Location"] == lands
 
 
+def test_a_bookmarked_room_is_reached_through_the_login(site):
+    web.with_password(site, "reader")
+    visitor = web.client(site)
+    form = visitor.get("/live?room=A%26B", headers={"Accept": "text/html"}).headers["Location"]
+    answer = web.submit(visitor, form, name="reader", password=web.PASSWORD)
+    assert answer.headers["Location"] == "/live?room=A%26B"
+
+
 def test_failed_logins_are_limited_and_logged_without_what_was_typed(site):
     web.with_password(site, "reader")
     log_in(site, "my secret password")

@@ -40,7 +40,7 @@ def gates(request: Request, store: Site, user: Reader, stratum: Id = 0) -> Respo
         plot=plot(history, shown.evidence_needed, shown.patients_needed),
         recall=gate.list_recalls(store, user, shown.id, Paging(limit=1)).items,
         npv_needed=store.settings.gate.npv,
-        **{
+        samples={
             name: gate.list_cases(store, user, shown.id, gate.Cases(outcome=outcomes, limit=8))
             for name, outcomes in _LISTS.items()
         },

@@ -23,9 +23,9 @@ function draw(html) {
   shown = html;
   const before = { ...procedure() };
   const fresh = parse(html).body;
-  const pictures = Object.groupBy(panel.querySelectorAll("img"), (image) => image.getAttribute("src"));
+  const pictures = new Map([...panel.querySelectorAll("img")].map((image) => [image.getAttribute("src"), image]));
   for (const image of fresh.querySelectorAll("img")) {
-    const loaded = pictures[image.getAttribute("src")]?.pop();
+    const loaded = pictures.get(image.getAttribute("src"));
     if (loaded) image.replaceWith(loaded);
   }
   const focused = key(document.activeElement.closest("#panel button"));
@@ -58,15 +58,13 @@ function show(problem) {
 
 async function watch() {
   for (;;) {
-    const { signal } = (waiting = new AbortController());
+    const request = (waiting = new AbortController());
+    const timer = setTimeout(() => request.abort(), PATIENCE_MS);
     const query = new URLSearchParams({ room: panel.dataset.room, after: stamp });
     for (const name of ["newest", "frame"]) if (choice[name]) query.set(name, choice[name]);
     for (const number of choice.lesions?.match(/\d+/g) ?? []) query.append("lesion", number);
     try {
-      const response = await fetch(`/live/panel?${query}`, {
-        signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]),
-        redirect: "error",
-      });
+      const response = await fetch(`/live/panel?${query}`, { signal: request.signal, redirect: "error" });
       if (response.ok) {
         draw(await response.text());
         stamp = response.headers.get("X-Stamp");
@@ -75,8 +73,10 @@ async function watch() {
       }
       show(response.status === 401 ? "logged-out" : "lost");
     } catch {
-      if (signal.aborted) continue;
+      if (request.signal.reason === "superseded") continue;
       show("lost");
+    } finally {
+      clearTimeout(timer);
     }
     await new Promise((resolve) => setTimeout(resolve, 1000));
   }
@@ -85,7 +85,7 @@ async function watch() {
 function choose({ frame, lesions }) {
   choice = { newest: procedure().newest, frame, lesions };
   stamp = "";
-  waiting.abort();
+  waiting.abort("superseded");
 }
 
 // Taps go in turn, each with the version that the one before it made.

@@ -46,6 +46,7 @@ class Findings(BaseModel):
     gaps: tuple[str, ...]
     notes: tuple[str, ...]
     pending: int = Field(description="Captures that await analysis.")
+    failed: list[int] = Field(description="The ids of the captures that failed.")
     malignancy: MalignancyWording
     exclusions: list[Exclusion]
     entered_exclusions: list[Exclusion] = Field(description="Those that an edit can take back.")
@@ -72,6 +73,7 @@ def findings_of(session: Session, study: Study, settings: Settings) -> Findings:
         gaps=wording.gaps,
         notes=wording.notes,
         pending=sum(capture.status is CaptureStatus.PENDING for capture in captures),
+        failed=[capture.id for capture in captures if capture.status is CaptureStatus.FAILED],
         malignancy=wording.malignancy,
         exclusions=sorted(assessment.exclusions),
         entered_exclusions=sorted(assessment.entered_exclusions),

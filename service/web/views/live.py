@@ -37,6 +37,7 @@ class Procedure(BaseModel):
 class RoomView(BaseModel):
     room: str
     stamp: str = Field(description="Send it back as `after` to wait for the next change.")
+    known: bool = Field(True, description="False if no caller or study has this name.")
     procedure: Procedure | None = Field(description="Null once it has ended or the room is idle.")
 
 
@@ -79,7 +80,9 @@ def _view(store: Store, room: str) -> RoomView:
         # The stamp is taken first, so that a change during the rest is seen at the next look.
         study_id, stamp = _look(session, store, room)
         if study_id is None:
-            return RoomView(room=room, stamp=stamp, procedure=None)
+            sent = select(Study.id).where((Study.sender == room) | (Study.station == room))
+            known = bool(store.settings.caller(room) or session.scalar(sent.limit(1)))
+            return RoomView(room=room, stamp=stamp, known=known, procedure=None)
         study = load_study(session, study_id)
         held = study.state is StudyState.HELD
         waiting = (c for c in study.captures if c.status is CaptureStatus.PENDING and not c.clip)

@@ -11,7 +11,7 @@ from service.actions.pathology import JarSummary, study_jars
 from service.store.database import Store
 from service.store.studies import load_study
 from service.store.tables.reports import DeliveryState, Report
-from service.store.tables.studies import CaptureStatus, Edit, Origin, StudyState
+from service.store.tables.studies import Edit, Origin, StudyState
 from service.web.views.findings import Findings, findings_of
 from service.web.views.worklist import StudyRow, study_rows
 
@@ -44,7 +44,6 @@ class StudyView(StudyRow):
     shadow: bool = Field(description="It gathers evidence, and nothing of it is sent.")
     findings: Findings
     held: list[HeldCapture]
-    failed: list[int] = Field(description="The ids of the captures that failed.")
     jars: list[JarSummary]
     revisions: list[RevisionView] = Field(description="The latest first.")
     edits: list[EditView] = Field(description="The latest first.")
@@ -70,7 +69,6 @@ def study_view(store: Store, study_id: int) -> StudyView:
             edits=[EditView.model_validate(edit) for edit in edits],
             revisions=[RevisionView.model_validate(report) for report in reports],
             findings=findings_of(session, study, store.settings),
-            failed=[c.id for c in study.captures if c.status is CaptureStatus.FAILED],
             jars=[jar for jar, _ in study_jars(store, study_id)],
             held=held_captures(store, study_id) if study.state is StudyState.HELD else [],
         )

@@ -153,7 +153,7 @@ def _troubled() -> Any:
 
 
 def _conditions(search: Search) -> list[ColumnElement[bool]]:
-    conditions = []
+    conditions: list[ColumnElement[bool]] = []
     if text := search.q.strip():
         words = re.findall(r"[^\s,^=]+", fold(text)) or [text]
         spellings = {text, text.upper(), text.lower()}
@@ -164,8 +164,8 @@ def _conditions(search: Search) -> list[ColumnElement[bool]]:
         by_name = and_(*(Study.name_key.contains(word, autoescape=True) for word in words))
         conditions.append(by_name | Study.id.in_(by_number))
     if search.date:
-        day = (dt.datetime.combine(search.date, time) for time in (dt.time.min, dt.time.max))
-        conditions.append(Study.examined_at.between(*day))
+        start, end = (dt.datetime.combine(search.date, time) for time in (dt.time.min, dt.time.max))
+        conditions.append(Study.examined_at.between(start, end))
     if search.attention:
         conditions.append(Study.id.in_(_troubled()))
     return conditions
