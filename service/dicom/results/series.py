@@ -116,7 +116,9 @@ class Series:
             if prefix != "Content" or "ContentDate" in header:
                 setattr(header, f"{prefix}Date", time.date())
                 setattr(header, f"{prefix}Time", time.time())
-        optional = {"IssuerOfPatientID": who.issuer, "StudyDescription": who.description}
+        # Some peers count bytes, not characters. A cut description could replace the archive's own.
+        description = who.description if len(who.description.encode()) <= 64 else ""
+        optional = {"IssuerOfPatientID": who.issuer, "StudyDescription": description}
         self._header = encoded(header) | attributes(
             StudyInstanceUID=who.study_uid,
             PatientName=who.patient_name,

@@ -44,7 +44,8 @@ def complaints(data, file):
     if dcmread(file).Modality in ("SR", "KO"):
         dumped, more = run(program("dsrdump"), file)
         status, lines = status or dumped, lines + more
-    return [line for line in lines if line.startswith(("Error", "E:", "F:"))] or status
+    errors = [line for line in lines if line.startswith(("Error", "E:", "F:"))]
+    return errors or [f"exit status {status}"] * bool(status)
 
 
 def second_revision(wording):
@@ -82,7 +83,7 @@ def test_images_of_two_classes_get_a_presentation_state_each(tmp_path):
     other = last.source.model_copy(update={"sop_class": uid.SecondaryCaptureImageStorage})
     frames = (first, last.model_copy(update={"source": other}))
     states = results_of(wording.model_copy(update={"frames": frames}), ["pr"])
-    assert [complaints(state.data, tmp_path / "state.dcm") for state in states] == [0, 0]
+    assert [complaints(state.data, tmp_path / "state.dcm") for state in states] == [[], []]
 
 
 def test_documents_pass_pixelmed(tmp_path):
@@ -119,7 +120,9 @@ def test_results_of_others_files_are_valid_and_keep_the_identity(shared, tmp_pat
             del source.StudyDescription, source.SeriesDescription
             data = phantom.encode(source)
         for result in through_the_service(tmp_path / str(number), source, data):
-            assert not complaints(result.data, tmp_path / "result.dcm"), (file.name, result.kind)
+            # Two files have UIDs with an illegal root, which results must repeat to file with them.
+            errors = complaints(result.data, tmp_path / "result.dcm")
+            assert not [e for e in errors if 'root for UID - "999.999.' not in e], file.name
             dataset = dataset_of(result)
             for keyword in ("PatientName", "PatientID", "StudyInstanceUID", "AccessionNumber"):
                 expected = str(source.get(keyword) or "").rstrip("=")
@@ -135,6 +138,7 @@ def test_identity_that_highdicom_would_refuse_is_normalised_and_keeps_its_issuer
         PatientSex="U",
         PatientBirthDate="1960.02.03",
         StudyTime="9h30",
+        StudyDescription="Koloskopie " + "ä" * 40,
         StudyID=None,
         AccessionNumber=None,
         ReferringPhysicianName=None,
