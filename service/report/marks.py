@@ -1,6 +1,6 @@
 """Marks on the endoscope's picture: outlines, their numbers and the heat map."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from models.findings import Box, Picture, Rgb
 from service.report import lettering
 from service.report.canvas import BLACK, COLOURS, GREY, WHITE, Canvas
-from service.report.content import FrameWording, Outline, Tone
+from service.report.content import FrameWording, LesionWording, Outline
 from service.report.lettering import Colour, Style
 
 # The line runs this far outside the lesion, whose edge is part of the diagnosis.
@@ -63,8 +63,10 @@ def close_up(view: View, outline: Outline, side: int) -> Rgb:
     return np.asarray(cv2.resize(square, (side, side), interpolation=cv2.INTER_AREA), np.uint8)
 
 
-def outlined(view: View, outlines: Sequence[Outline], subject: Outline, tone: Tone) -> Rgb:
-    """The view with one finding boldly outlined and labelled, and any others thinly.
+def outlined(
+    view: View, outlines: Sequence[Outline], subject: Outline, lesions: Mapping[int, LesionWording]
+) -> Rgb:
+    """The view with one finding boldly outlined and others thinly, each with its lesion's label.
 
     Lines are white on black, since red and orange are lost on mucosa.
     """
@@ -74,16 +76,14 @@ def outlined(view: View, outlines: Sequence[Outline], subject: Outline, tone: To
         colour, weight = (WHITE, 2) if outline is subject else (GREY, 1)
         _stroke(canvas.pixels, _around(view.place(outline.points), view), colour, weight)
     for outline, box in zip(outlines, list(taken), strict=True):
-        shape = 30 if outline is subject else 0
-        number = str(outline.lesion)
-        label = _beside(box, lettering.width(number, _LABEL) + shape + 20, 38, taken, view)
+        number, tone = str(outline.lesion), lesions[outline.lesion].call.tone
+        label = _beside(box, lettering.width(number, _LABEL) + 50, 38, taken, view)
         taken.append(label)
-        canvas.fill(label, BLACK)
-        canvas.fill(_grown(label, -2), COLOURS[tone] if shape else WHITE)
-        if shape:
-            canvas.shape(tone, label.x + 21, label.y + 19, 11, BLACK)
         if label.width < view.pixels.shape[1] and label.height < view.pixels.shape[0]:
-            canvas.text(number, label.x + 10 + shape, label.y + 2, _LABEL, label.width)
+            canvas.fill(label, BLACK)
+            canvas.fill(_grown(label, -2), COLOURS[tone])
+            canvas.shape(tone, label.x + 21, label.y + 19, 11, BLACK)
+            canvas.text(number, label.x + 40, label.y + 2, _LABEL, label.width)
     return canvas.pixels
 
 

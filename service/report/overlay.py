@@ -1,5 +1,7 @@
 """The page for one finding, and the page for a flagged frame's heat map."""
 
+from collections.abc import Mapping
+
 from models.findings import Box, Light, Rgb
 from service.clinical.terms import State
 from service.report import marks
@@ -32,12 +34,13 @@ def finding_page(
     stamp: Stamp,
     frame: FrameWording,
     outline: Outline,
-    lesion: LesionWording,
+    lesions: Mapping[int, LesionWording],
     view: marks.View | None,
 ) -> Rgb:
     """The lesion's call leads, even on a view that alone would say otherwise."""
-    page, call = new_page(wording.identity, stamp), lesion.call
-    _show(page, marks.outlined(view, frame.outlines, outline, call.tone) if view else None)
+    page, lesion = new_page(wording.identity, stamp), lesions[outline.lesion]
+    call = lesion.call
+    _show(page, marks.outlined(view, frame.outlines, outline, lesions) if view else None)
     y = _banner(page, call.tone, f"Lesion {lesion.number}", call.text, call.detail)
     y = _say(page, lesion.place, y, STRONG)
     y = _say(page, _caption(frame), y, SMALL)

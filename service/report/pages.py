@@ -39,7 +39,7 @@ def report_pages(wording: Wording, stamp: Stamp, open_frame: OpenFrame) -> list[
         view = open_view(frame, open_frame)
         for outline in frame.outlines:
             lesion = lesions[outline.lesion]
-            page = overlay.finding_page(wording, stamp, frame, outline, lesion, view)
+            page = overlay.finding_page(wording, stamp, frame, outline, lesions, view)
             findings[outline.finding_id] = to_jpeg(page)
             if view and outline.finding_id == lesion.best_finding_id:
                 close_ups[lesion.number] = marks.close_up(view, outline, summary.CLOSE_UP)

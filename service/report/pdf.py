@@ -1,6 +1,6 @@
 """The report as a document for the patient's record: A4, with text that can be searched."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from io import BytesIO
 from xml.sax.saxutils import escape
@@ -128,13 +128,18 @@ def _story(wording: Wording, open_frame: OpenFrame) -> Iterator[Flowable]:
             words = [_text(malignancy.text, _STRONG), _text(HEAT_LEGEND)]
             picture = marks.heated(view, frame) if view else None
             yield _section(Tone.MALIGNANT, f"Heat map of {frame.label.lower()}", picture, words)
-    for lesion, views in wording.views():
-        yield _lesion(lesion, *views[0], open_frame)
+    lesions = {lesion.number: lesion for lesion in wording.lesions}
+    for _, views in wording.views():
+        yield _lesion(lesions, *views[0], open_frame)
 
 
 def _lesion(
-    lesion: LesionWording, frame: FrameWording, outline: Outline, open_frame: OpenFrame
+    lesions: Mapping[int, LesionWording],
+    frame: FrameWording,
+    outline: Outline,
+    open_frame: OpenFrame,
 ) -> Flowable:
+    lesion = lesions[outline.lesion]
     view, call, advice = open_view(frame, open_frame), lesion.call, lesion.advice
     words = [
         _text(f"{call.detail}. {lesion.place}. Shown in {frame.label.lower()}."),
@@ -143,7 +148,7 @@ def _lesion(
         *(_text(f"{c.label}: {c.state}. {c.reason}", _SMALL) for c in advice.criteria),
         _text(advice.evidence, _SMALL),
     ]
-    picture = marks.outlined(view, frame.outlines, outline, call.tone) if view else None
+    picture = marks.outlined(view, frame.outlines, outline, lesions) if view else None
     return _section(call.tone, f"Lesion {lesion.number}: {call.text}", picture, words)
 
 

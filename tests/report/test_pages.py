@@ -120,10 +120,11 @@ def test_frame_that_cannot_be_opened_does_not_stop_the_report(lettered):
     "box", [(300, 120, 80, 80), (178, 0, 90, 60), (560, 300, 60, 55), (9, 9, 8, 8)]
 )
 def test_marks_surround_the_lesion_and_cover_none_of_it(box):
-    (frame,) = wording_of(seen(finding(box=box))).frames
+    wording = wording_of(seen(finding(box=box)))
+    (frame,), lesions = wording.frames, {1: wording.lesions[0]}
     grey = ArrayPicture(np.full((SIZE[1], SIZE[0], 3), 100, np.uint8))
     view = marks.view_of(frame, grey, 800, 644)
-    changed = (marks.outlined(view, frame.outlines, frame.outlines[0], Tone.UNSURE) != 100).any(2)
+    changed = (marks.outlined(view, frame.outlines, frame.outlines[0], lesions) != 100).any(2)
     x, y, width, height = view.box(frame.outlines[0])
     assert not changed[max(y, 5) : y + height, max(x, 5) : x + width].any()
     assert changed[y + height : y + height + 12, x : x + width].any() or changed[y - 12 : y].any()
