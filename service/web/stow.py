@@ -57,6 +57,8 @@ class _Upload:
         self.store.check_room()
         self._file.write(memoryview(data)[start:end])
         if self._file.tell() > (limit := self.store.settings.limits.object_mb) << 20:
+            # Intake refuses it too, and records it, so that the report doesn't pass over it.
+            self.end()
             raise _StopError(413, _OUT_OF_RESOURCES, f"Larger than the limit of {limit} MiB")
 
     def end(self) -> None:

@@ -4,8 +4,10 @@ import re
 import ssl
 import subprocess
 
+import psycopg
 import pytest
 from fastapi.routing import iter_route_contexts
+from fastapi.testclient import TestClient
 
 from service.actions import accounts
 from service.errors import UserError
@@ -17,6 +19,7 @@ from service.web.app import create_app
 from tests.support import web
 from tests.support.programs import listening, program
 from tests.support.service import Service
+from tests.support.stores import new_store
 
 OPEN = {"/health/live", "/health/ready", "/login", "/welcome/{key}", "/static"}
 FOR_ADMINISTRATORS = {"/audit", "/api/v1/audit", "/api/v1/audit.csv", "/api/v1/gate/enable"}
@@ -106,6 +109,22 @@ def test_a_network_address_needs_tls_or_a_proxy(host):
     with pytest.raises(UserError, match="without encryption"):
         check_exposure(Settings(http_host=host))
     check_exposure(Settings(http_host=host, web={"proxies": ["192.0.2.1"]}))
+
+
+def test_behind_a_proxy_other_machines_get_only_the_health_checks(tmp_path):
+    app = create_app(new_store(tmp_path, web={"proxies": ["192.0.2.1"]}))
+    proxy, other = (TestClient(app, client=(host, 1)) for host in ("192.0.2.1", "192.0.2.2"))
+    assert (proxy.get("/login").status_code, other.get("/login").status_code) == (200, 403)
+    assert other.get("/health/live").status_code == 200
+
+
+def test_without_its_database_it_asks_for_a_retry(serve, postgres):
+    store = serve(database_url=(url := postgres.new_database()))
+    reader, (server, _, name) = web.client(store, "reader"), url.rpartition("/")
+    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    paths = ("/health/live", "/health/ready", "/api/v1/studies")
+    assert [reader.get(path).status_code for path in paths] == [200, 503, 503]
 
 
 def test_sign_on_is_trusted_only_from_the_proxy(serve):

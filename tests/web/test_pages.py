@@ -14,7 +14,7 @@ ALWAYS = ["/", "/live", "/live?room=TOWER", "/gate", "/pathology", "/status", "/
 
 
 def faults(page):
-    """What axe-core calls serious or critical, and any need to scroll sideways."""
+    """What axe-core calls serious or critical, and any need to scroll sideways on a tablet."""
     expect(page.locator("h1:visible")).to_be_visible()
     violations = Axe().run(page).response["violations"]
     found = [
@@ -22,7 +22,11 @@ def faults(page):
         for violation in violations
         if violation["impact"] in ("serious", "critical")
     ]
-    too_wide = page.evaluate("document.documentElement.scrollWidth > innerWidth")
+    size = page.viewport_size
+    page.set_viewport_size(web.TABLET)
+    too_wide = page.evaluate("""[document.documentElement, ...document.querySelectorAll(".card")]
+        .some((part) => part.scrollWidth > part.clientWidth + 1)""")
+    page.set_viewport_size(size)
     return found + [(page.url, "too wide")] * too_wide
 
 
@@ -38,10 +42,9 @@ def test_empty_pages_are_accessible(site, browser):
         assert list(visit(page, [*ALWAYS[:5], "/login", link])) == []
 
 
-@pytest.mark.parametrize("viewport", [web.DESKTOP, web.TABLET], ids=["desktop", "tablet"])
-def test_full_pages_are_accessible(full, browser, viewport):
+def test_full_pages_are_accessible(full, browser):
     studies = [f"/studies/{study}" for study in (full.held, full.flagged, full.polyps)]
-    with web.tab(browser, full.store, "administrator", viewport=viewport) as page:
+    with web.tab(browser, full.store, "administrator") as page:
         assert list(visit(page, [*ALWAYS, "/gate/1/awaiting", "/patients/1", *studies])) == []
         page.get_by_title("Enlarge").first.click()
         assert faults(page) == []

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 from pydicom import Dataset
+from pydicom.uid import ExplicitVRLittleEndian
 from sqlalchemy import select
 
 from colosight.demo import phantom
@@ -34,7 +35,9 @@ def kept(store):
     assert not list(store.spool.incoming.iterdir())
     with store.read() as session:
         return {
-            c.uid: store.spool.path(c.path).read_bytes() for c in session.scalars(select(Capture))
+            c.uid: store.spool.path(c.path).read_bytes()
+            for c in session.scalars(select(Capture))
+            if c.path
         }
 
 
@@ -65,8 +68,9 @@ def test_files_are_kept_byte_for_byte_however_the_body_is_cut(site, step):
     assert kept(site) == {dataset.SOPInstanceUID: phantom.encode(dataset) for dataset in datasets}
 
 
+@pytest.mark.filterwarnings("ignore:Invalid value for VR UI", "ignore:Expected implicit VR")
 def test_a_bad_part_does_not_stop_the_rest(site):
-    [own], [other] = captures(), captures()
+    [own], [other] = captures(SOPInstanceUID="1.02.x"), captures()
     answer = post(site, body(b"no DICOM", other, own), f"/dicom-web/studies/{own.StudyInstanceUID}")
     module = Dataset.from_json(answer.text)
     assert answer.status_code == 202
@@ -105,10 +109,14 @@ def test_a_single_part_from_a_live_tower_is_answered_in_xml(site):
 
 def test_a_part_over_the_limit_is_refused_and_earlier_ones_stay(serve):
     store, [dataset] = serve(limits={"object_mb": 1}), captures()
-    answer = post(store, body(dataset, bytes(1_100_000)))
-    assert answer.status_code == 413
-    assert len(Dataset.from_json(answer.text).ReferencedSOPSequence) == 1
+    large = phantom.capture(phantom.frame(size=(800, 450)), syntax=ExplicitVRLittleEndian)
+    answer = post(store, body(dataset, large))
+    module = Dataset.from_json(answer.text)
+    assert (answer.status_code, len(module.ReferencedSOPSequence)) == (413, 1)
+    assert module.FailedSOPSequence[0].ReferencedSOPInstanceUID == large.SOPInstanceUID
     assert list(kept(store)) == [dataset.SOPInstanceUID]
+    [study] = web.client(store, "reader").get("/api/v1/studies?attention=true").json()["items"]
+    assert "over the limit" in study["problems"][0]
 
 
 def test_a_full_disk_asks_for_a_retry(serve):

@@ -75,6 +75,7 @@ def jars(
         try:
             with store.read() as session:
                 waiting.examination = examination(session, find_study(session, study))
+            user.saw(store, "Saw the study beside a jar.", waiting.examination.study_id)
         except UserError as problem:
             error = problem
     return render(request, "pathology.html", page=page, paging=paging, sought=jar, error=error)

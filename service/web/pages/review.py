@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from starlette.responses import Response
 
+from service.store.tables.base import now
 from service.web.api import audit, status, studies
 from service.web.guard import Administrator, Reader, Site
 from service.web.parameters import Id
@@ -43,7 +44,7 @@ def patient(request: Request, store: Site, user: Reader, patient_id: Id) -> Resp
 @router.get("/status")
 def service_status(request: Request, store: Site, user: Reader) -> Response:
     view = status.get_status(store, user)
-    return render(request, "status.html", health=view, settings=store.settings)
+    return render(request, "status.html", health=view, settings=store.settings, now=now())
 
 
 @router.get("/audit")
