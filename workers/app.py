@@ -14,7 +14,7 @@ TASK = "colosight.work"
 
 
 def make_app(settings: Settings, work: Callable[[Queue], None]) -> Celery:
-    url = settings.broker_url or "memory://"
+    url = settings.broker_url or "memory://localhost/"
     app = Celery("colosight", set_as_current=False)
     app.conf.update(
         # These two outrank Celery's own environment variables' `broker_url`.
@@ -26,6 +26,8 @@ def make_app(settings: Settings, work: Callable[[Queue], None]) -> Celery:
         broker_connection_max_retries=None,
         task_ignore_result=True,
         task_publish_retry=False,
+        # No task of ours is acknowledged late, so this only ends a deprecation warning.
+        worker_cancel_long_running_tasks_on_connection_loss=True,
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,

@@ -1,5 +1,6 @@
 """What the supervisor starts: `python -P -m workers.child ROLE NAME`, with settings on stdin."""
 
+import faulthandler
 import logging
 import os
 import signal
@@ -17,6 +18,9 @@ REFUSED = os.EX_CONFIG
 
 
 def main(role: str, name: str) -> None:
+    # Where each thread stood, after a crash or a hang: files and lines, and no values.
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)
     settings = Settings.model_validate_json(sys.stdin.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()
     logs.configure(settings, role)

@@ -33,7 +33,8 @@ class _Child:
             # -P: our package names are common words, which the working folder may hold too.
             [sys.executable, "-P", "-m", "workers.child", role, self.name],
             stdin=subprocess.PIPE,
-            stdout=sys.stderr,
+            # Children speak through the log. Only Celery prints, and that would break JSON logs.
+            stdout=subprocess.DEVNULL,
             bufsize=0,
             # A group of its own, so that Ctrl-C reaches only us and we can drain in order.
             process_group=0,
@@ -99,6 +100,8 @@ class Supervisor:
             silent = workers.silent(session)
         for child in hung:
             log.error("The %s process overran its lease, and is ended", child.role)
+            child.process.send_signal(signal.SIGUSR1)
+            time.sleep(0.1)  # For it to print where it hangs.
             child.process.kill()
         ours = {child.name for child in self._children}
         self._bury([*self._dead, *(name for name in silent if name not in ours)])

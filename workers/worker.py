@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from celery.signals import setup_logging, worker_ready
 from celery.worker import state
+from kombu.exceptions import OperationalError
 
 from service import logs
 from service.errors import UserError
@@ -102,7 +103,11 @@ class _Worker:
                 site.check_weights(session, self._pipeline.model_set.digest)
 
     def _publish(self, queue: Queue) -> None:
-        self._app.send_task(TASK, [queue.value], queue=broker_queue(queue), ignore_result=True)
+        try:
+            self._app.send_task(TASK, [queue.value], queue=broker_queue(queue), ignore_result=True)
+        except OperationalError as error:
+            # Logs give only the type of an error that they don't know.
+            raise ConnectionError(f"Redis: {error}") from error
 
     def _heartbeat(self) -> None:
         if time.monotonic() - self._beat_at > _HEARTBEAT_SECONDS:
