@@ -103,18 +103,19 @@ def _pair(rows: Sequence[Row], jars: Sequence[Jar]) -> list[Jar | None]:
     for jar in jars:
         repeats[jar.imported].append(jar)
     paired = [same.pop(0) if (same := repeats[_digest(row)]) else None for row in rows]
-    taken = set(paired)
-    for index, row in enumerate(rows):
-        if paired[index] is None:
-            peers = [jar for jar in jars if _same_lesions(jar, row)]
-            if peers and len(peers) == sum(_same_lesions(other, row) for other in rows):
-                paired[index] = next((jar for jar in peers if jar not in taken), None)
-                taken.add(paired[index])
+    for numbers in dict.fromkeys(row.numbers for row in rows):
+        peers = [jar for jar in jars if _same_lesions(jar, numbers)]
+        if len(peers) == sum(_same_lesions(row, numbers) for row in rows):
+            taken = set(paired)
+            free = (jar for jar in peers if jar not in taken)
+            for index, row in enumerate(rows):
+                if paired[index] is None and row.numbers == numbers:
+                    paired[index] = next(free, None)
     return paired
 
 
-def _same_lesions(one: Jar | Row, row: Row) -> bool:
-    return not (one.numbers and row.numbers) or tuple(one.numbers) == row.numbers
+def _same_lesions(one: Jar | Row, numbers: tuple[int, ...]) -> bool:
+    return not (one.numbers and numbers) or tuple(one.numbers) == numbers
 
 
 def _write(jar: Jar | None, row: Row, repeat: bool) -> tuple[Jar, Change]:

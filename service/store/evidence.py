@@ -105,7 +105,7 @@ def record_calls(
 def forget_patient(session: Session, patient_id: int) -> None:
     """Call this before deleting a patient. Their misses stay, with only a day and a stratum."""
     studies = select(Study.id).where(Study.patient_id == patient_id).order_by(Study.id)
-    session.execute(studies.with_for_update())
+    session.execute(studies.with_for_update(key_share=True))
     lock_evidence(session)
     dossiers = load_dossiers(session, [patient_id]).values()
     anonymous = -1 - secrets.randbits(62)

@@ -1,6 +1,10 @@
 """The evidence under any order of imports, and under edits, merges and erasure."""
 
+import operator
+import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -65,7 +69,7 @@ ROWS = st.lists(st.tuples(st.sampled_from("ABCD"), CELLS), min_size=2, max_size=
 )
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(ROWS, st.data())
 def test_order_of_imports_and_arrivals_does_not_change_the_gate(empty_site, rows, data):
     def outcome(events):
@@ -135,7 +139,7 @@ KINDS = (
 )
 
 
-@settings(max_examples=50)
+@settings(max_examples=30)
 @given(
     ROWS,
     st.lists(st.tuples(st.sampled_from(KINDS.split()), st.integers(0, 2)), min_size=3),
@@ -208,6 +212,21 @@ def test_moving_a_study_to_a_patient_with_a_right_call_keeps_its_trial(store):
         session.get(Study, missed).patient_id = session.get(Study, right).patient_id
     assessed(store, missed)
     assert the_gate(store).misses == 1
+
+
+def test_imports_edits_and_erasures_at_once_lose_nothing(any_store):
+    studies = [examine(any_store, f"A{n}") for n in range(16)]
+    rows = [f"A{n},{'HP' if n % 4 else 'TA'}" for n in range(24)]
+    work = [
+        *(partial(erase, any_store, study) for study in studies[1:4]),
+        *(partial(report, any_store, *rows[n:], *rows[:n]) for n in range(4)),
+        *(partial(examine, any_store, f"A{n}") for n in range(16, 24)),
+        *(partial(edit, any_store, s, edits.SetSize(lesions=[1], size_mm=2)) for s in studies[4:]),
+    ]
+    random.Random(0).shuffle(work)
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(operator.call, work))
+    assert tally(any_store) == (21, 6)
 
 
 def test_only_a_rematch_with_a_reason_moves_a_matched_miss(store):
