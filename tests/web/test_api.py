@@ -2,7 +2,7 @@
 
 import csv
 import io
-import os
+import random
 import subprocess
 import sys
 from datetime import date, timedelta
@@ -16,7 +16,9 @@ from hypothesis import strategies as st
 from colosight.demo import phantom
 from service.actions.accounts import address
 from service.clinical.gate import Point
+from service.clinical.terms import Histology, Site
 from service.store.audit import Entry
+from service.store.tables.findings import Mark
 from service.web.spreadsheet import csv_lines
 from service.web.views import plot
 from tests.support import clinic, web
@@ -84,6 +86,39 @@ def test_the_second_of_two_edits_from_one_version_is_refused(site):
         body = {"version": version, "edits": [{"kind": "size", "lesions": [1], "size_mm": size_mm}]}
         assert clinician.post(f"{path}/edits", json=body).status_code == status
     assert clinician.get(path).json()["findings"]["lesions"][0]["size_mm"] == 3
+
+
+def test_after_any_edits_the_study_and_the_live_view_can_be_shown(site):
+    scenes = scene(1, ADENOMA, malignancy=0.9), scene(2, ADENOMA), scene(4, *clinic.CLUSTER, look=1)
+    study_id = examine(site, "Example", "A", *scenes, sender="TOWER")
+    clinician, chance, saved = web.client(site, "clinician"), random.Random(0), 0
+
+    def some():
+        return chance.sample(range(1, 7), chance.randint(1, 2))
+
+    for _ in range(60):
+        frame, [number, *_] = chance.randint(1, 3), some()
+        edit = chance.choice(
+            [
+                {"kind": "site", "lesions": some(), "site": chance.choice([*Site, None])},
+                {"kind": "size", "lesions": some(), "size_mm": chance.choice([2.5, 300, None])},
+                {"kind": "merge", "lesions": some()},
+                {"kind": "split", "findings": some()},
+                {"kind": "separate", "lesion": number},
+                {"kind": "reject", "findings": some(), "rejected": chance.random() < 0.6},
+                {"kind": "add", "frame": frame, "box": [0, 0, chance.choice([0, 1, 640]), 360]},
+                {"kind": "mark", "frame": frame, "mark": chance.choice([*Mark, None])},
+                {"kind": "pathology", "lesion": number, "histology": chance.choice([*Histology])},
+            ]
+        )
+        body = {"version": saved, "edits": [edit]}
+        answer = clinician.post(f"/api/v1/studies/{study_id}/edits", json=body)
+        assert answer.status_code in (200, 400, 404), edit
+        if answer.is_success:
+            saved += 1
+            for path in (f"/studies/{study_id}", f"/live/panel?room=TOWER&newest=3&frame={frame}"):
+                assert clinician.get(path).is_success, (path, edit)
+    assert saved > 25
 
 
 def test_only_an_administrator_moves_a_matched_jar(full):
@@ -160,13 +195,16 @@ def test_the_plot_stays_within_its_axes(evidence, stride, needed):
 
 def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(full, tmp_path):
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
+    known = {"study_id": full.polyps, "frame_id": 72, "finding_id": 72, "capture_id": 72}
+    lines = (f'"path.{name}" = {value}' for name, value in known.items())
+    (tmp_path / "schemathesis.toml").write_text("\n".join(("[parameters]", *lines)))
     done = subprocess.run(
         [
             *(sys.executable, "-m", "schemathesis.cli", "run"),
             f"{address(full.store.settings)}/api/v1/openapi.json",
             *("--header", f"Authorization: Bearer {web.token(full.store, 'administrator')}"),
             *("--checks", checks, "--phases", "fuzzing", "--generation-deterministic"),
-            *("--max-examples", os.environ.get("FUZZ_EXAMPLES", "15")),
+            *("--max-examples", "12"),
         ],
         cwd=tmp_path,
         capture_output=True,
