@@ -36,6 +36,7 @@ def demonstrate(files: Sequence[Path] | None, out: Path, options: list[str]) -> 
             say("The study is a SYNTHETIC phantom. For real images, name a folder: demo FOLDER")
             captures = inputs.phantom_files(Path(temporary))
         else:
+            say("Files that aren't DICOM become one study, numbered in the order of their names.")
             captures = inputs.user_files(files, Path(temporary), _not_sent)
         if not captures:
             raise UserError("None of the files could be read.")

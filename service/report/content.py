@@ -17,7 +17,8 @@ DEMONSTRATION = "demonstration model, not trained on pathology"
 def reading_name(patient_name: str) -> str:
     """A DICOM name for reading: "Yamada, Tarou / 山田 太郎"."""
     spellings = []
-    for group in patient_name.split("="):
+    # An equals sign parts one script from the next. In a name that is all ASCII it is just a sign.
+    for group in [patient_name] if patient_name.isascii() else patient_name.split("="):
         family, _, rest = group.partition("^")
         parts = (family.strip(), " ".join(rest.replace("^", " ").split()))
         # Scripts without capitals, such as Chinese and Arabic, set no comma after the family name.

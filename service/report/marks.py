@@ -134,7 +134,7 @@ def _around(points: NDArray[np.float64], view: View) -> list[MatLike]:
 
 
 def _rings(mask: MatLike) -> list[MatLike]:
-    rings, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    rings, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     return [cv2.approxPolyDP(ring, 1, True) for ring in rings]
 
 

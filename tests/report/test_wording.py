@@ -174,6 +174,7 @@ def test_digest_follows_what_is_said_but_not_the_running_counts():
     [
         ("Müller^Jürgen^^Dr.", "Müller, Jürgen Dr."),
         ("Wang^XiaoDong=王^小東", "Wang, XiaoDong / 王 小東"),
+        ("=1+1", "=1+1"),
         ("^Cher", "Cher"),
         ("^^", "No name"),
     ],

@@ -74,7 +74,9 @@ def wording_of(
     scores = [result.malignancy_probability for result in results]
     malignancy = model_set.malignancy(score for score in scores if score is not None)
     failed = any(result.status is Status.FAILED for result in results)
-    exam = leave.Exam(bool(malignancy and malignancy.flagged), "A capture failed." if failed else None)
+    exam = leave.Exam(
+        bool(malignancy and malignancy.flagged), "A capture failed." if failed else None
+    )
     lesions = []
     for number in sorted(views):
         facts = (number, views[number], *(places or {}).get(number, (None, None)))
