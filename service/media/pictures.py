@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import cv2
@@ -60,12 +59,15 @@ class LazyPicture:
     height: int
     decode: Callable[[], Rgb]
     jpeg: bytes | None = None
+    _pixels: Rgb | None = None
 
     def rgb(self, reduction: int = 1) -> Rgb:
+        # No cached_property: in Python 3.11 its one lock would let only one thread decode.
+        if self._pixels is None:
+            self._pixels = self._decoded()
         return reduced(self._pixels, reduction)
 
-    @cached_property
-    def _pixels(self) -> Rgb:
+    def _decoded(self) -> Rgb:
         with decoding():
             pixels = np.ascontiguousarray(self.decode())
         if pixels.shape != (self.height, self.width, 3):

@@ -18,6 +18,7 @@ from pydicom.pixels.utils import as_pixel_options
 from models.findings import Picture, Rgb, UnreadableError
 from service.media import jpeg
 from service.media.container import PixelData, Span
+from service.media.deep_jpeg import decode_deep_jpeg
 from service.media.pictures import CUT_SHORT, DAMAGED, LazyPicture, NoSuchFrameError, eight_bit_rgb
 
 Samples = NDArray[Any]
@@ -105,7 +106,7 @@ class Stills:
     def _jpeg(self, stream: jpeg.Stream) -> Picture:
         self._check_stream(stream.width, stream.height, len(stream.components))
         if stream.bits != 8 or stream.process == jpeg.JPEG_LS:
-            return LazyPicture(self._width, self._height, lambda: self._deep_jpeg(stream))
+            return LazyPicture(self._width, self._height, lambda: self._other_jpeg(stream))
         if self._channels == 3 and stream.process != jpeg.LOSSLESS:
             return jpeg.JpegPicture(stream, stream.is_ycbcr(self._colour == "RGB"))
         plain = jpeg.JpegPicture(stream, ycbcr=False)
@@ -113,17 +114,20 @@ class Stills:
             self._width, self._height, lambda: self._rgb(plain.rgb()[..., : self._channels], 8)
         )
 
-    def _deep_jpeg(self, stream: jpeg.Stream) -> Rgb:
+    def _other_jpeg(self, stream: jpeg.Stream) -> Rgb:
         """JPEG-LS, and JPEG of more than 8 bits, through pydicom's plug-ins."""
         if jpeg.END not in stream.data[-16:]:
             raise UnreadableError(DAMAGED)
-        plugin = "pyjpegls" if stream.process == jpeg.JPEG_LS else "gdcm"
-        options = as_pixel_options(self._header, number_of_frames=1, extended_offsets=None)
-        options.pop("extended_offsets")
-        decoder = get_decoder(self._header.file_meta.TransferSyntaxUID)
-        samples, _ = decoder.as_array(
-            encapsulate([stream.data]), raw=True, decoding_plugin=plugin, **options
-        )
+        options = as_pixel_options(self._header, number_of_frames=1)
+        options.pop("extended_offsets", None)
+        if stream.process == jpeg.JPEG_LS:
+            samples, _ = get_decoder(uid.JPEGLSNearLossless).as_array(
+                encapsulate([stream.data]), raw=True, decoding_plugin="pyjpegls", **options
+            )
+        elif stream.process == jpeg.LOSSLESS:
+            samples = decode_deep_jpeg(stream.data, options)
+        else:
+            raise UnreadableError(f"Lossy JPEG of {stream.bits} bits isn't supported")
         return self._rgb(samples, min(self._bits, stream.bits))
 
     def _jpeg_2000(self, data: bytes) -> Rgb:

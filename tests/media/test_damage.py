@@ -17,7 +17,15 @@ from service.media import container
 from service.media.container import read_header
 from service.media.frames import open_frames
 from service.settings import Limits
-from tests.support.encodings import ENCODINGS, encoded, image_bytes, plain, save, with_stream
+from tests.support.encodings import (
+    ENCODINGS,
+    encoded,
+    image_bytes,
+    plain,
+    save,
+    transcode,
+    with_stream,
+)
 from tests.support.video import multiframe
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -103,6 +111,20 @@ def test_harmless_faults_in_a_jpeg_change_nothing(tmp_path, stream):
     assert np.array_equal(sound, faulty)
 
 
+def test_deep_jpeg_that_is_damaged_or_lossy_is_unreadable(tmp_path):
+    deep = (PICTURE.astype("<u2") << 4).tobytes()
+    dataset = plain(PICTURE, BitsAllocated=16, BitsStored=12, HighBit=11, PixelData=deep)
+    dataset["PixelData"].VR = "OW"
+    source = save(dataset, tmp_path / "a")
+    assert "12 bits isn't supported" in reason(
+        transcode(source, tmp_path / "b", "dcmcjpeg", "+ee", "+bt")
+    )
+    dataset = dcmread(transcode(source, tmp_path / "b", "dcmcjpeg", "+e1"))
+    stream = next(generate_frames(dataset.PixelData))
+    dataset.PixelData = encapsulate([stream[: len(stream) // 2] + b"\xff\xd9"])
+    assert "damaged" in reason(save(dataset, tmp_path / "c"))
+
+
 def test_a_header_that_claims_60000_pixels_square_is_refused(tmp_path, little_memory):
     for make in (plain, phantom.capture):
         path = save(make(PICTURE, Rows=60000, Columns=60000), tmp_path / "a")
@@ -181,4 +203,4 @@ def test_any_change_gives_a_whole_picture_or_a_reason(files, name, position, noi
         message = str(error)
     else:
         return
-    assert message.startswith(("The ", "Only "))
+    assert message.startswith(("The ", "Only ", "Lossy "))
