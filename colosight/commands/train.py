@@ -1,5 +1,6 @@
 """`colosight train`."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -21,7 +22,7 @@ def train(
     ],
     out: Annotated[Path, typer.Option(help="The weights folder to write into.")] = Path("runs"),
     recipe: Annotated[
-        str, typer.Option(help="finetune, full (from ImageNet, for a GPU), paper or paper-rgb.")
+        str, typer.Option(help="finetune; from ImageNet, quick (CPU) or full (GPU); or paper.")
     ] = "finetune",
     weights: Annotated[
         Path | None, typer.Option(help="The weights to fine-tune.", show_default="the shipped")
@@ -64,17 +65,18 @@ def train(
         resume=resume,
     )
     console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), TextColumn("loss {task.fields[loss]:.3f}"))
+    columns = (*Progress.get_default_columns(), TextColumn("{task.fields[loss]}"))
     bars: dict[str, TaskID] = {}
     with Progress(*columns, console=console) as progress:
 
         def report(stage: str, done: float, loss: float) -> None:
+            note = "" if math.isnan(loss) else f"loss {loss:.3f}"
             if stage not in bars:
-                bars[stage] = progress.add_task(stage, total=1, loss=loss)
+                bars[stage] = progress.add_task(stage, total=1, loss=note)
             tenth = int(10 * done) > int(10 * progress.tasks[bars[stage]].completed)
             if tenth and not console.is_terminal:  # A log file shows no bar until the end.
-                console.print(f"{stage}: {done:.0%}, loss {loss:.3f}")
-            progress.update(bars[stage], completed=done, loss=loss)
+                console.print(f"{stage}: {done:.0%} {note}")
+            progress.update(bars[stage], completed=done, loss=note)
 
         try:
             written = run.train(plan, samples, report)

@@ -23,7 +23,13 @@ class CrcNet(nn.Module):
             self._grow_from_densenet121()
 
     def forward(self, rgb: Tensor) -> tuple[Tensor]:
-        benign, malignant = self.head(functional.relu(self.features(normalise(rgb)))).unbind(1)
+        return self.decode(self.encode(rgb))
+
+    def encode(self, rgb: Tensor) -> Tensor:
+        return functional.relu(self.features(normalise(rgb)))
+
+    def decode(self, features: Tensor) -> tuple[Tensor]:
+        benign, malignant = self.head(features).unbind(1)
         return (malignant - benign,)
 
     @torch.no_grad()

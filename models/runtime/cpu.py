@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock
 
 from models.errors import ModelError
@@ -49,6 +50,8 @@ class CpuRuntime:
                 "Make it writable, or set XDG_CACHE_HOME to a folder that is."
             ) from error
         self._local = threading.local()
+        # Two threads that both make a process's first call deadlock inside OpenVINO's binding.
+        self.run(Network.DETECTOR, [np.zeros((*weights[Network.DETECTOR].card.size, 3), np.uint8)])
         crcnet = self._graphs[Network.CRCNET].get_runtime_model().get_ops()
         kinds = {op.get_rt_info()["runtimePrecision"].astype(str) for op in crcnet}
         version = openvino.get_version().partition("-")[0]

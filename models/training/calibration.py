@@ -71,7 +71,7 @@ def calibrate_classifier(card: Card, rows: Rows, *, paper: bool) -> Card:
     other = [value for row in rows for value in row["other"]]
     # A wrong merge hides a lesion and a wrong split only repeats one, so merging is the stricter.
     same_lesion = float(np.quantile(other, 0.995)) if len(other) >= 200 else 0.95
-    other_lesion = float(np.quantile(same, 0.1)) if len(same) >= 20 else 0.2
+    other_lesion = float(np.quantile(same, 0.05)) if len(same) >= 20 else 0.2
     thresholds = {
         "neoplastic": 0.5,
         "surely_non_neoplastic": low,

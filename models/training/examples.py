@@ -66,5 +66,7 @@ def predict(network: nn.Module, pixels: Tensor) -> list[NDArray[np.float32]]:
     """Each of the network's outputs for all these images, in fp32."""
     device = next(network.parameters()).device
     network.eval()
-    parts = [network(chunk.to(device).permute(0, 3, 1, 2).float()) for chunk in torch.split(pixels, 16)]
+    parts = [
+        network(chunk.to(device).permute(0, 3, 1, 2).float()) for chunk in torch.split(pixels, 16)
+    ]
     return [torch.cat(output).cpu().numpy() for output in zip(*parts, strict=True)]

@@ -54,6 +54,8 @@ def optimise(
     network = objective.network
     result = copy.deepcopy(network).eval()
     learner = nn.ModuleList([network, objective.helpers or nn.Identity()]).train()
+    for name, parameter in network.named_parameters():
+        parameter.requires_grad_(not any(part in name for part in recipe.frozen))
     optimiser = _optimiser(learner, recipe)
     epoch = math.ceil(len(objective.weights) / recipe.batch)
     steps = max(1, round(recipe.epochs * epoch))
@@ -97,7 +99,7 @@ def optimise(
         # Reading the loss waits for the GPU.
         if not loss.is_cuda or step % 10 == 0 or done >= 1:
             progress(min(done, 1), float(loss))
-    return result, step / epoch
+    return result, round(step / epoch, 2)
 
 
 def _backward(objective: Objective, learner: nn.Module, batch: int) -> Callable[[], Tensor]:

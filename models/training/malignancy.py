@@ -50,16 +50,18 @@ def objective(
 
     def loss(indices: Tensor) -> Tensor:
         batch = pick(examples, indices)
-        rgb = as_float(batch["pixels"])
-        rgb = augment.warp(rgb, recipe.size, augment.factor(rgb, 0.9, 1.3), 0.12)
-        rgb = augment.recolour(rgb, 0.6)
-        if not recipe.paper:
-            rgb = augment.dress(augment.degrade(rgb))[0]
+        rgb = augmented(as_float(batch["pixels"]), recipe.size, paper=recipe.paper)
         with mixed_precision(rgb):
             logits = network(as_input(rgb, recipe.size))[0].float().mean((1, 2))
         return focal_loss(logits, batch["malignant"])
 
     return Objective(network, weights, loss)
+
+
+def augmented(rgb: Tensor, size: tuple[int, int], *, paper: bool = False) -> Tensor:
+    """The paper's crop, perspective, flip, rotation, colour and lighting, then vendors' marks."""
+    rgb = augment.recolour(augment.warp(rgb, size, augment.factor(rgb, 0.9, 1.3), 0.12), 0.6)
+    return rgb if paper else augment.dress(augment.degrade(rgb))[0]
 
 
 def focal_loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -73,10 +75,13 @@ def validation_loss(network: nn.Module, examples: Batch) -> float:
     return float(focal_loss(logits, examples["malignant"]))
 
 
-def held_out(network: nn.Module, card: Card, samples: Sequence[Sample]) -> list[dict[str, Any]]:
+def held_out(
+    network: nn.Module, card: Card, samples: Sequence[Sample], logits: Any = None
+) -> list[dict[str, Any]]:
     """For each frame: its logit and label, and whether a routine study could hold it."""
     examples, _ = frames(samples, card.size)
-    logits = predict(network, examples["pixels"])[0].mean((1, 2))
+    if logits is None:
+        logits = predict(network, examples["pixels"])[0].mean((1, 2))
     return [
         {
             "logit": float(logit),

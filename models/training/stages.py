@@ -13,8 +13,9 @@ from torch import nn
 
 from models.data.samples import Sample
 from models.errors import ModelError
+from models.networks.crcnet import CrcNet
 from models.networks.loading import build, load, save
-from models.training import classification, detection, malignancy
+from models.training import classification, detection, malignancy, probe
 from models.training.loop import optimise
 from models.training.recipes import Recipe
 from models.weights import Card, Network, Weights, open_unfinished
@@ -50,7 +51,11 @@ class Stage:
         if not self.file(".json").exists():
             weights = self.weights(report)
             network = load(weights).to(self.device)
-            rows = TASKS[self.network].held_out(network, weights.card, self.held_out)
+            if isinstance(network, CrcNet) and self.recipe.head_only:
+                logits = probe.logits(network, self._features(network, self.held_out, report))
+                rows = malignancy.held_out(network, weights.card, self.held_out, logits)
+            else:
+                rows = TASKS[self.network].held_out(network, weights.card, self.held_out)
             self.file(".partial").write_text(json.dumps(rows))
             self.file(".partial").replace(self.file(".json"))
         return list(json.loads(self.file(".json").read_text()))
@@ -61,19 +66,28 @@ class Stage:
         return open_unfinished(self.file(".safetensors"))
 
     def _fit(self, report: Report) -> None:
-        teacher = None
+        torch.manual_seed(self.seed)
+        card = Card(self.network, self.recipe.architecture, self.recipe.size)
+        network = self._placed(load(self.start) if self.start else _from_imagenet(card))
+        training: dict[str, float] = {"images": len(self.fit_on), "seed": self.seed}
+        if isinstance(network, CrcNet) and self.recipe.head_only:
+            probe.fit_head(network, self.fit_on, self._features(network, self.fit_on, report))
+        else:
+            network, training["epochs"] = self._optimised(network, report)
+        save(self.file(".safetensors"), replace(card, training=training), network)
+        self.file(".checkpoint").unlink(missing_ok=True)
+
+    def _optimised(self, network: nn.Module, report: Report) -> tuple[nn.Module, float]:
+        teacher = validation_loss = None
         if self.recipe.teacher:
             # Each fold has its own teacher, or held-out labels would reach the student through it.
             stage = replace(self, name=f"{self.name}-teacher", recipe=self.recipe.teacher)
             teacher = self._placed(load(stage.weights(report)))
-        torch.manual_seed(self.seed)
-        card = Card(self.network, self.recipe.architecture, self.recipe.size)
-        network = self._placed(load(self.start) if self.start else _from_imagenet(card))
-        validation_loss = None
+            torch.manual_seed(self.seed)
         if self.recipe.paper and self.network == Network.CRCNET and self.held_out:
-            examples, _ = malignancy.frames(self.held_out, card.size)
+            examples, _ = malignancy.frames(self.held_out, self.recipe.size)
             validation_loss = partial(malignancy.validation_loss, examples=examples)
-        trained, epochs = optimise(
+        return optimise(
             TASKS[self.network].objective(network, teacher, self.fit_on, self.recipe),
             self.recipe,
             seed=self.seed,
@@ -82,9 +96,18 @@ class Stage:
             seconds=self.seconds,
             validation_loss=validation_loss,
         )
-        training = {"epochs": round(epochs, 2), "images": len(self.fit_on), "seed": self.seed}
-        save(self.file(".safetensors"), replace(card, training=training), trained)
-        self.file(".checkpoint").unlink(missing_ok=True)
+
+    def _features(
+        self, network: CrcNet, samples: Sequence[Sample], report: Report
+    ) -> probe.Features:
+        cache = self.folder / "features.cache"
+        return probe.features(
+            network,
+            samples,
+            self.recipe.size,
+            cache,
+            lambda done: report(self.name, done, math.nan),
+        )
 
     def _placed(self, network: nn.Module) -> nn.Module:
         return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
