@@ -1,12 +1,12 @@
 """A 1080p H.264 clip through the real service: its speed, and the memory that a 1 GB clip adds."""
 
 import itertools
-import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 import psutil
 from sqlalchemy import select
@@ -22,25 +22,20 @@ from tests.support.service import Service, storescu
 from tests.support.video import encode_video, wrap_video
 
 RATE = 30
-MEGABITS = 20
-"""A second. Endoscopy recorders use 8 to 20 at 1080p."""
 
 
 def pictures() -> Iterator[Rgb]:
-    """The real clips on a monitor, with grain, since scaling up leaves a codec little to do."""
-    grain = np.random.default_rng(0).integers(0, 6, (7, *FULL_HD[::-1], 1), np.uint8)
-    for path in sorted((SHARED / "data" / "videos").iterdir()):
-        clip = open_frames(path)
+    """Two real clips on a monitor, with grain, since scaling up leaves a codec little to do."""
+    grain = np.random.default_rng(0).integers(0, 6, (7, *FULL_HD[::-1], 1), np.uint8).repeat(3, 3)
+    for name in ("adenoma_6-wl.mp4", "hyperplastic_3-wl.mp4"):
+        clip = open_frames(SHARED / "data" / "videos" / name)
         for number in range(1, clip.count + 1):
-            yield (
-                np.minimum(phantom.monitor(clip.picture(number).rgb(), FULL_HD), 250)
-                + grain[number % 7]
-            )
+            yield cv2.add(phantom.monitor(clip.picture(number).rgb(), FULL_HD), grain[number % 7])
 
 
-def record(path: Path) -> int:
-    bits = str(MEGABITS * 10**6)
-    options = {"crf": "10", "maxrate": bits, "bufsize": bits, "g": str(RATE)}
+def record(path: Path, megabits: int, preset: str) -> int:
+    bits = str(megabits * 10**6)
+    options = {"crf": "10", "maxrate": bits, "bufsize": bits, "g": str(RATE), "preset": preset}
     return encode_video(path, pictures(), rate=RATE, **options)
 
 
@@ -58,12 +53,17 @@ def repeat(video: Path, times: int, path: Path) -> None:
                     target.mux(packet)
 
 
-def run(service: Service, pacs: Pacs, video: Path, count: int) -> tuple[float, float]:
-    """Seconds from the first byte sent to the SR's arrival, and MiB added at the peak."""
+def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+def run(service: Service, pacs: Pacs, video: Path, count: int) -> tuple[float, float, float]:
+    """Seconds from the first byte sent to the SR's arrival, CPU seconds, and MiB added at most."""
     file = service.folder / "clip.dcm"
     header = wrap_video(video, file, count, FULL_HD, FrameTime=round(1000 / RATE, 3))
     parent = psutil.Process(service.process.pid)
-    before = sum(each.memory_info().rss for each in (parent, *parent.children(recursive=True)))
+    family = (parent, *parent.children(recursive=True))
+    before, used = sum(each.memory_info().rss for each in family), cpu_seconds(family)
     with peak_memory(parent.pid) as peak:
         started = time.perf_counter()
         assert storescu(service.dicom_port, [file], "-xn").returncode == 0
@@ -71,7 +71,7 @@ def run(service: Service, pacs: Pacs, video: Path, count: int) -> tuple[float, f
         seconds = time.perf_counter() - started
     with service.store.read() as session:
         assert set(session.scalars(select(Capture.status))) == {CaptureStatus.ANALYSED}
-    return seconds, peak[0] * 1024 - before / 2**20
+    return seconds, cpu_seconds(family) - used, peak[0] * 1024 - before / 2**20
 
 
 def measure(folder: Path, video: Path, count: int, *, gigabyte: bool) -> None:
@@ -79,23 +79,24 @@ def measure(folder: Path, video: Path, count: int, *, gigabyte: bool) -> None:
         service.wait_until_ready()
         service.push(phantom.study())
         service.wait_for(lambda: pacs.datasets(Modality="SR"))
-        if gigabyte:
-            times = 10**9 // video.stat().st_size + 1
-            repeat(video, times, folder / "long.mp4")
-            video, count = folder / "long.mp4", count * times
+        times = 10**9 // video.stat().st_size + 1 if gigabyte else 4
+        repeat(video, times, folder / "long.mp4")
+        video, count = folder / "long.mp4", count * times
         runs = [run(service, pacs, video, count) for _ in range(1 if gigabyte else 3)]
     name = f"{count / RATE:.0f} s clip of {video.stat().st_size / 1e6:.0f} MB"
-    show(f"{name}, push to SR", [count / RATE / seconds for seconds, _ in runs], "x", "real time")
-    show(f"{name}, memory added", [max(added for _, added in runs)], "MiB")
+    seconds, cpu, added = np.transpose(runs)
+    show(f"{name}, push to SR", list(count / RATE / seconds), "x", "real time")
+    show(f"{name}, CPU time", list(cpu), "s")
+    show(f"{name}, memory added", [max(added)], "MiB")
 
 
 def main() -> None:
-    print(f"1080p H.264, {RATE} frames and {MEGABITS} Mbit a second, on {hardware()}")
-    with scratch() as folder:
-        count = record(folder / "clip.mp4")
-        measure(folder / "short", folder / "clip.mp4", count, gigabyte=False)
-        if "--short" not in sys.argv:
-            measure(folder / "long", folder / "clip.mp4", count, gigabyte=True)
+    print(f"1080p H.264 at {RATE} frames a second, on {hardware()}")
+    # Endoscopy recorders use up to 20 Mbit/s. A denser stream makes a gigabyte sooner.
+    for gigabyte, megabits, preset in ((False, 20, "veryfast"), (True, 100, "ultrafast")):
+        with scratch() as folder:
+            count = record(folder / "clip.mp4", megabits, preset)
+            measure(folder, folder / "clip.mp4", count, gigabyte=gigabyte)
 
 
 if __name__ == "__main__":
