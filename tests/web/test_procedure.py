@@ -1,29 +1,38 @@
-"""A whole procedure in a browser, with the real service, the shipped weights and Orthanc."""
+"""A whole procedure in a browser, with the real service, real networks and Orthanc."""
 
-import csv
 import re
+from dataclasses import replace
 
 from playwright.sync_api import expect
 from sqlalchemy import select
 
 from colosight.demo import phantom
 from models.findings import Light
+from models.weights import Network, open_set, write_weights
 from service.store.tables.findings import Provenance
 from tests.support import clinic, web
 from tests.support.orthanc import Orthanc
-from tests.support.real import on_monitor
+from tests.support.real import images, on_monitor
 from tests.support.service import Service
 
 UID = "2.25.2.1"
 
 
+def reassuring_weights(folder):
+    """The shipped classifier, with thresholds by which it calls every polyp non-neoplastic."""
+    folder.mkdir()
+    shipped = open_set()[Network.CLASSIFIER]
+    limits = dict.fromkeys(("neoplastic", "surely_neoplastic", "surely_non_neoplastic"), 1.0)
+    card = replace(shipped.card, thresholds={**shipped.card.thresholds, **limits})
+    write_weights(folder / shipped.path.name, card, shipped.tensors())
+    return folder
+
+
 def a_candidate(shared, service):
-    """A real hyperplastic polyp that these weights call so with confidence, and its light."""
-    with (shared / "data" / "lesions.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["label"] == "hyperplastic"]
+    """A real picture with one finding and no malignancy flag, and its light."""
     reader = web.client(service.store, "reader")
-    for study_id, row in enumerate(rows[::7], 1):
-        picture = on_monitor(shared / "data" / row["image"], phantom.HD)
+    for study_id, image in enumerate(images(shared, "polyp", 30, source="bkai-neopolyp"), 1):
+        picture = on_monitor(image, phantom.HD)
         service.push(phantom.study([picture], PatientID=f"TRIAL-{study_id}"), "PACS")
         path = f"/api/v1/studies/{study_id}"
         service.wait_for(lambda path=path: reader.get(path).json()["revisions"])
@@ -31,14 +40,15 @@ def a_candidate(shared, service):
         tones = [lesion["call"]["tone"] for lesion in findings["lesions"]]
         if tones == ["non-neoplastic"] and not findings["malignancy"]["flagged"]:
             return picture, Light(findings["frames"][0]["light"])
-    raise AssertionError("the weights call no hyperplastic polyp non-neoplastic with confidence")
+    raise AssertionError("no picture gave one finding and no flag")
 
 
 def test_from_the_first_login_to_the_gate_moving(tmp_path, shared, browser):
     callers = [{"ae_title": "TOWER", "live": True}, {"ae_title": "PACS"}]
+    settings = {"callers": callers, "weights": reassuring_weights(tmp_path / "weights")}
     with (
         Orthanc() as pacs,
-        Service(tmp_path, destinations=[pacs.address], callers=callers, quiet_seconds=0) as service,
+        Service(tmp_path, destinations=[pacs.address], quiet_seconds=0, **settings) as service,
         web.tab(browser, service.store) as page,
     ):
         service.wait_until_ready()
