@@ -7,6 +7,9 @@ COPY . /source
 RUN /source/deploy/bundle.sh /bundle && /bundle/install.sh /opt/colosight && rm -r /bundle
 
 FROM python:3.11-slim-bookworm AS base
+# Pillow needs FriBiDi to draw names in Arabic, Hebrew and Indic scripts.
+RUN apt-get update && apt-get install -y --no-install-recommends libfribidi0 \
+    && rm -r /var/lib/apt/lists/*
 COPY --from=build /opt/colosight /opt/colosight
 RUN useradd --uid 10001 --user-group --home-dir /var/cache/colosight colosight \
     && install -d -o colosight -g colosight -m 700 /var/lib/colosight /var/cache/colosight

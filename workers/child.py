@@ -7,6 +7,8 @@ import signal
 import sys
 import threading
 
+from sqlalchemy.exc import OperationalError
+
 from models.errors import ModelError
 from service import logs
 from service.errors import UserError
@@ -29,6 +31,9 @@ def main(role: str, name: str) -> None:
     except (UserError, ModelError) as error:
         logging.getLogger("workers").error("%s", error)
         sys.exit(REFUSED)
+    except OperationalError as error:
+        logging.getLogger("workers").error("The database is away: %s", logs.cause(error))
+        sys.exit(1)
     except Exception:
         logging.getLogger("workers").exception("The %s process failed", role)
         sys.exit(1)
