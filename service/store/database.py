@@ -73,13 +73,22 @@ def upsert_in(dialect: str, table: Any) -> postgresql.Insert | sqlite.Insert:
 
 
 def _postgresql(url: str) -> Engine:
-    return create_engine(
+    # Both ends probe, or a machine that lost its power would hold its locks for two hours.
+    keepalives = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+    engine = create_engine(
         make_url(url).set(drivername="postgresql+psycopg"),
-        connect_args={"connect_timeout": 10},
+        connect_args={"connect_timeout": 10, **keepalives},
         pool_pre_ping=True,
         max_overflow=15,
         hide_parameters=True,
     )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.execute("; ".join(f"SET tcp_{name}={n}" for name, n in keepalives.items()))
+        connection.commit()
+
+    return engine
 
 
 def _sqlite(settings: Settings, durable: bool) -> Engine:
