@@ -15,7 +15,8 @@ from models.findings import Box, Finding, FrameResult, Status
 SAMPLES_PER_SECOND = 5
 SIGHTINGS = 3
 """A track with fewer is a flicker."""
-FLICKER_GAP_SECONDS = 0.5
+FLICKER_GAP_SECONDS = 1.1
+"""The longest gap between those sightings. A faint polyp is found only now and then."""
 GAP_SECONDS = 2.0
 """How long a polyp may be lost to blur or a fold, and still be followed."""
 LASTING_CALL = 0.1

@@ -27,9 +27,11 @@ def test_a_moving_polyp_is_one_track_shown_at_its_clearest():
 
 
 def test_flickers_are_no_track_even_in_one_place():
-    assert (
-        tracks([seen(at(100)), seen(at(100))] + [seen(), seen(), seen(), seen(at(100))] * 9) == []
-    )
+    assert tracks([seen(at(100))] * 2 + ([seen()] * 6 + [seen(at(100))]) * 9) == []
+
+
+def test_a_faint_polyp_that_is_found_now_and_then_is_one_track():
+    assert len(tracks(([seen(at(100))] + [seen()] * 3) * 9)) == 1
 
 
 def test_a_polyp_is_followed_through_a_blur_but_not_a_long_absence():
