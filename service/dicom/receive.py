@@ -1,6 +1,5 @@
 """The DICOM port: C-ECHO and C-STORE, and who may call."""
 
-import ipaddress
 import logging
 import socket
 import threading
@@ -20,6 +19,7 @@ from pynetdicom.sop_class import Verification, uid_to_service_class  # type: ign
 from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
 from service import logs
+from service.addresses import is_loopback, is_within
 from service.dicom import intake, routing, tls, transport
 from service.dicom.commitment import hear_commitments
 from service.dicom.transfer import Transfer
@@ -38,7 +38,7 @@ _CALLED_UNKNOWN = (1, 1, 7)
 
 
 def check_exposure(settings: Settings) -> None:
-    if not settings.callers and not _is_loopback(settings.dicom_host):
+    if not settings.callers and not is_loopback(settings.dicom_host):
         raise UserError(
             f"dicom_host {settings.dicom_host} is open to the network, and no callers are listed. "
             "Add a [[callers]] entry, with ae_title and addresses, for each node that may send."
@@ -110,7 +110,7 @@ class Receiver:
 
 def on_store(event: Event, store: Store, origin: Origin | None = None) -> Dataset:
     sender = event.assoc.remote["ae_title"]
-    transfer = event.request.DataSet
+    transfer = getattr(event.request, "DataSet", None)
     assert isinstance(transfer, Transfer)
     try:
         if transfer.error:
@@ -152,21 +152,11 @@ class _Connection(RequestHandler):
         association.start()
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def _may_call(settings: Settings, ae_title: str, host: str) -> bool:
-    address = ipaddress.ip_address(host)
-    address = getattr(address, "ipv4_mapped", None) or address
     if not settings.callers:
-        return address.is_loopback
+        return is_loopback(host)
     return any(
-        any(address in network for network in caller.addresses)
-        or (not caller.addresses and address.is_loopback)
+        is_within(host, caller.addresses) if caller.addresses else is_loopback(host)
         for caller in settings.callers
         if caller.ae_title == ae_title
     )

@@ -1,7 +1,6 @@
 """Which machines may reach the HTTP port. It imports no web framework, so checks start quickly."""
 
-from ipaddress import IPv4Address, IPv6Address, ip_address
-
+from service.addresses import is_loopback, is_within
 from service.errors import UserError
 from service.settings import Settings
 
@@ -19,18 +18,5 @@ def check_exposure(settings: Settings) -> None:
         )
 
 
-def is_loopback(host: str) -> bool:
-    address = _parse(host)
-    return address.is_loopback if address else host == "localhost"
-
-
 def is_proxy(settings: Settings, host: str) -> bool:
-    address = _parse(host)
-    return address is not None and any(address in network for network in settings.web.proxies)
-
-
-def _parse(host: str) -> IPv4Address | IPv6Address | None:
-    try:
-        return ip_address(host.removeprefix("::ffff:"))
-    except ValueError:
-        return None
+    return is_within(host, settings.web.proxies)

@@ -13,10 +13,11 @@ from starlette.datastructures import MutableHeaders
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from service.addresses import is_loopback
 from service.store import accounts, audit
 from service.store.database import Store
 from service.store.tables.accounts import Account, CredentialKind, Role
-from service.web.access import is_loopback, is_proxy
+from service.web.access import is_proxy
 from service.web.rendering import database_away, problem, wants_page
 
 HEALTH = re.compile(r"/health/(live|ready)")
