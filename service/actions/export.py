@@ -64,7 +64,7 @@ def export_manifest(store: Store, folder: Path, who: str) -> Exported:
         (folder / part).mkdir(parents=True)
 
     exported = Exported(folder / "manifest.csv")
-    with store.read() as session, exported.manifest.open("w", newline="") as file:
+    with store.read() as session, exported.manifest.open("w", encoding="utf-8", newline="") as file:
         results = histologies(session)
         writer = csv.DictWriter(file, _COLUMNS)
         writer.writeheader()

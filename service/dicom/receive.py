@@ -185,7 +185,7 @@ def _storage_contexts(association: Association) -> list[PresentationContext]:
     """Accept whatever a PACS forwards, or it tries for ever. Captures must be decodable."""
     contexts = []
     for name, offered in _storage_offers(association).items():
-        syntaxes = [*ACCEPTED_SYNTAXES]
+        syntaxes: list[str | UID] = [*ACCEPTED_SYNTAXES]
         if name not in routing.CAPTURE_CLASSES:
             syntaxes += [syntax for syntax in dict.fromkeys(offered) if syntax not in syntaxes]
         contexts.append(build_context(name, [s for s in syntaxes if s in offered] or syntaxes))

@@ -122,7 +122,7 @@ class SpooledMessages(DIMSEServiceProvider):
         if type(message) is not C_STORE_RQ:
             return None
         command = message.command_set
-        syntax = self.assoc._accepted_cx[message.context_id].transfer_syntax[0]
+        syntax = self.assoc._accepted_cx[message.context_id or 0].transfer_syntax[0]
         return command.AffectedSOPClassUID, command.AffectedSOPInstanceUID, syntax
 
 
