@@ -90,7 +90,7 @@ class FrameResult:
     """The endoscope's field of view."""
     light: Light | None = None
     intervention: bool = False
-    """The frame shows dye, an instrument or a wound, so its findings aren't typed."""
+    """The frame shows dye, so its findings aren't typed. Instruments aren't recognised."""
     findings: tuple[Finding, ...] = ()
     malignancy_probability: float | None = None
     heat_map: NDArray[np.uint8] | None = None

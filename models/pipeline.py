@@ -119,7 +119,8 @@ class Pipeline:
             card = self._cards[Network.LIGHT]
             enhanced = card.probability(enhanced_logit(colour_features(view), self._light))
             light = Light.ENHANCED if enhanced >= card.thresholds["enhanced"] else Light.WHITE
-        result = FrameResult(Status.ANALYSED, field=field, light=light)
+        dyed = light == Light.WHITE and triage.shows_dye(view)
+        result = FrameResult(Status.ANALYSED, field=field, light=light, intervention=dyed)
         return _Frame(views, field, view, doubt, result)
 
     def _find_lesions(self, frames: Sequence[_Frame]) -> None:
@@ -147,7 +148,8 @@ class Pipeline:
         box = candidate.box(frame.field)
         too_small = _too_small(box, frame.field)
         typing = None
-        if frame.result.light:  # Colour is one of NICE's criteria.
+        # Colour is one of NICE's criteria.
+        if frame.result.light and not frame.result.intervention:
             reliable = not too_small and not frame.doubt
             typing = call(self._cards[Network.CLASSIFIER], logits, reliable=reliable)
         return Finding(

@@ -62,3 +62,17 @@ def triage(view: Rgb) -> Doubt | None:
         (share(edges > 0.09 * contrast) < 0.02, BLURRED, False),
     )
     return next((Doubt(reason, final) for failed, reason, final in checks if failed), None)
+
+
+def shows_dye(view: Rgb) -> bool:
+    """Indigo carmine or methylene blue, in white light. It misses a faint lift.
+
+    The sides are left out, since water on the lens glints blue there.
+    """
+    small = resize(view, (72, 72))[:, 10:-10]
+    red, green, blue = small.astype(np.int16).transpose(2, 0, 1)
+    slate = (blue > red + 3) & (green > red + 1) & (blue > green - 12) & (blue > 45) & (blue < 200)
+    # An inset or a message box is far purer in colour.
+    stained = slate & (green < 1.8 * red + 10) & (blue < 3 * red + 10)
+    patches = cv2.morphologyEx(stained.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    return bool(patches.mean() > 0.003)

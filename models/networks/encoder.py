@@ -6,8 +6,6 @@ import timm
 from torch import Tensor, nn
 
 BACKBONES: dict[str, tuple[str, dict[str, Any]]] = {
-    # Symmetric padding, unlike TensorFlow's, needs no copy of each strided layer's input.
-    "efficientnetv2-b0": ("tf_efficientnetv2_b0.in1k", {"pad_type": ""}),
     "convnext-atto": ("convnext_atto.d2_in1k", {}),
     "dinov2-small": ("vit_small_patch14_dinov2.lvd142m", {"out_indices": (2, 5, 8, 11)}),
 }

@@ -1,6 +1,7 @@
 """The networks as OpenVINO graphs, with one single-threaded stream for each core."""
 
 import hashlib
+import locale
 import logging
 import os
 import shutil
@@ -39,7 +40,7 @@ class CpuRuntime:
             # The receiver and the reports share these cores.
             "ENABLE_CPU_PINNING": False,
         }
-        cache = cache_dir or _user_cache()
+        cache, own_locale = cache_dir or _user_cache(), locale.setlocale(locale.LC_ALL)
         try:
             cache.mkdir(parents=True, exist_ok=True)
             with FileLock(cache / "lock"):
@@ -49,6 +50,9 @@ class CpuRuntime:
                 f"The compiled networks can't be kept in {cache}: {error.strerror}. "
                 "Make it writable, or set XDG_CACHE_HOME to a folder that is."
             ) from error
+        finally:
+            # OpenVINO's threads race to set and restore it, and can leave the process in ASCII.
+            locale.setlocale(locale.LC_ALL, own_locale)
         self._local = threading.local()
         # Two threads that both make a process's first call deadlock inside OpenVINO's binding.
         self.run(Network.DETECTOR, [np.zeros((*weights[Network.DETECTOR].card.size, 3), np.uint8)])

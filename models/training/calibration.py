@@ -25,7 +25,7 @@ FALSE_FLAG_RATE = 0.02
 
 
 def calibrate_detector(card: Card, rows: Rows, *, paper: bool) -> Card:
-    """Weighs missed polyp frames, normal frames with a finding and false findings alike."""
+    """A missed polyp frame costs twice what a normal frame with a finding does."""
     pairs = [pair for row in rows for pair in zip(row["logits"], row["real"], strict=True)]
     judged = np.array([pair for pair in pairs if pair[1] is not None], float).reshape(-1, 2)
     logits, real = judged[:, 0], judged[:, 1] > 0
@@ -44,7 +44,7 @@ def calibrate_detector(card: Card, rows: Rows, *, paper: bool) -> Card:
 
         missed = 1 - above(polyps) / max(len(polyps), 1)
         false = above(logits[~real]) / max(above(logits), 1)
-        return missed + above(normals) / max(len(normals), 1) + false / 2
+        return 2 * missed + above(normals) / max(len(normals), 1) + false / 2
 
     cut = float(min(np.arange(OUTLINE_LOGIT, 6, 0.1), key=errors))
     if paper:

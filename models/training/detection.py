@@ -179,6 +179,6 @@ def _paper_objective(network: HsuDetector, samples: Sequence[Sample], recipe: Re
         resized = ((high - low).log() - sizes.clamp(min=1e-3).log()).square().sum(3)
         target = owned.any(1).float()
         sure = cross_entropy(rows[:, 0, :, 0], target, 0.5 + 4.5 * target, reduction="sum")
-        return (sure + (owned * (moved + resized)).sum()) / len(rgb)
+        return torch.div(sure + (owned * (moved + resized)).sum(), len(rgb))
 
     return Objective(network, torch.ones(len(owners)), loss)

@@ -28,10 +28,10 @@ class Recipe:
     """SGD with a stepped rate, the paper's loss and augmentation, and its fixed cutoff."""
 
 
-_DETECTOR_TEACHER = Recipe("dinov2-small-rgb", (336, 336), 40, 32, 1e-3, backbone_rate=4e-5)
-_DETECTOR = Recipe("efficientnetv2-b0", (288, 288), 300, 48, 2e-3, 1e-3, _DETECTOR_TEACHER)
+_DETECTOR_TEACHER = Recipe("dinov2-small-rgb", (336, 336), 30, 32, 1e-3, backbone_rate=4e-5)
+_DETECTOR = Recipe("convnext-atto", (288, 288), 250, 48, 2e-3, 7e-4, _DETECTOR_TEACHER)
 _CLASSIFIER_TEACHER = Recipe("dinov2-small-rgb", (224, 224), 8, 32, 5e-4, backbone_rate=2e-5)
-_CLASSIFIER = Recipe("efficientnetv2-b0-rgb", (192, 192), 30, 48, 1e-3, 7e-4, _CLASSIFIER_TEACHER)
+_CLASSIFIER = Recipe("convnext-atto-rgb", (192, 192), 25, 48, 1e-3, 4e-4, _CLASSIFIER_TEACHER)
 _CRCNET = Recipe("densenet169", (224, 224), 10, 48, 1e-3, backbone_rate=1e-4)
 
 # On a CPU, the finest stage and the depthwise kernels take half of the backward pass.
