@@ -31,7 +31,7 @@ def main(device: str = "cpu", *splits: str) -> None:
     torch.backends.cudnn.allow_tf32 = False
     pictures = [Jpeg.read(sample) for sample in whole_frames(*splits or ("val", "test"))]
     pipeline = Pipeline(device=device)
-    eager = Pipeline(threads=1, runtime=EagerRuntime(open_set(), device))
+    eager = Pipeline(threads=2, runtime=EagerRuntime(open_set(), device))
     frames = list(zip(eager.analyse(pictures), pipeline.analyse(pictures), strict=True))
     flags = pipeline.model_set.flags_frame
     chances = [(a.malignancy_probability, b.malignancy_probability) for a, b in frames]

@@ -105,6 +105,8 @@ def _detection(frames: Sequence[Outcome]) -> Iterator[Measure]:
     for subset, part in _by_source(frames):
         polyps = [each for each in part if each.sample.lesions]
         yield from _rate("image", "polyp found", subset, [each.found for each in polyps])
+        boxed = [each.centred_in_a_box if each.sample.located else each.found for each in polyps]
+        yield from _rate("image", "polyp found, judged by boxes", subset, boxed)
         outlined = [each for each in part if each.dice is not None]
         yield from _average("image", "mean Dice", subset, outlined, lambda each: each.dice)
         real = [verdict for each in part for verdict in each.real]

@@ -34,6 +34,7 @@ class Outcome:
     real: list[bool]
     """For each finding. Empty if the frame has a lesion and it isn't known where."""
     dice: float | None
+    centred_in_a_box: bool
 
     @property
     def found(self) -> bool:
@@ -97,4 +98,5 @@ def _judge(sample: Sample, picture: Picture, result: FrameResult, pipeline: Pipe
             cv2.fillPoly(drawn, [np.array(finding.outline, np.int32)], 255)
         shared = np.count_nonzero(drawn & truth.mask)
         dice = float(2 * shared / (np.count_nonzero(drawn) + np.count_nonzero(truth.mask)))
-    return Outcome(sample, result, lesions, [bool(hit) for hit in hits], dice)
+    boxed = any(truth.hit_by(finding.box, by_box=True) for finding in result.findings)
+    return Outcome(sample, result, lesions, [bool(hit) for hit in hits], dice, boxed)

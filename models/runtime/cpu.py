@@ -32,7 +32,12 @@ class CpuRuntime:
     def __init__(self, weights: WeightSet, cache_dir: Path | None, threads: int) -> None:
         self._core = openvino.Core()
         capabilities = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        precision = "bf16" if "BF16" in capabilities else "f32"
+        # OpenVINO still claims bf16 when this variable hides it from the kernels.
+        isa_limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "")
+        precision = "bf16" if "BF16" in capabilities and not isa_limit else "f32"
+        # Compiled code is for one processor, and several may share a home folder.
+        processor = f"{self._core.get_property('CPU', 'FULL_DEVICE_NAME')}{capabilities}{isa_limit}"
+        self._processor = hashlib.sha256(processor.encode()).hexdigest()[:8]
         self._options = {
             "NUM_STREAMS": threads,
             "INFERENCE_NUM_THREADS": threads,
@@ -72,7 +77,7 @@ class CpuRuntime:
         folders = {weights.card.network: cache / _key(weights) for weights in files}
 
         def compiled(network: Network) -> Any:
-            options = {**self._options, "CACHE_DIR": str(folders[network])}
+            options = {**self._options, "CACHE_DIR": str(folders[network] / self._processor)}
             return self._core.compile_model(folders[network] / "graph.xml", "CPU", options)
 
         def attempt() -> dict[Network, Any]:
