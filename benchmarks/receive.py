@@ -1,5 +1,6 @@
 """Durable receiving of 400 KB captures from one sender, beside Orthanc with TCP_NODELAY=1."""
 
+import os
 import time
 import uuid
 from io import BytesIO
@@ -34,6 +35,7 @@ def captures() -> list[Dataset]:
 
 def rate(folder: Path, datasets: list[Dataset], port: int, called: str) -> float:
     files = save(anew(datasets), folder / uuid.uuid4().hex)
+    os.sync()
     start = time.perf_counter()
     assert storescu(port, files, called=called).returncode == 0
     return len(files) / (time.perf_counter() - start)

@@ -4,11 +4,12 @@ import re
 import uuid
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from pydicom import Dataset
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
@@ -27,6 +28,7 @@ _HISTORY = (
 _CODED_HISTORY = ("AdmittingDiagnosesCodeSequence", "ReasonForRequestedProcedureCodeSequence")
 _tag = cache(Tag)
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
+_SHORT = 256
 _LONGEST_TEXT = 10_240
 """DICOM's own limit for long text."""
 
@@ -165,7 +167,25 @@ def read_header(file: Path) -> Header:
 
 def text(dataset: Dataset, keyword: str) -> str:
     """An attribute as one line of text, empty if it is missing or malformed."""
-    value = _value(dataset, keyword)
+    element = dataset.get_item(tag) if (tag := _tag(keyword)) in dataset else None
+    if isinstance(element, RawDataElement) and element.length < _SHORT:
+        encodings = dataset.original_character_set
+        spelling = encodings if isinstance(encodings, str) else tuple(encodings)
+        return _raw_text(element._replace(value_tell=0), spelling)
+    return _line(element and _value(dataset, keyword))
+
+
+@lru_cache(maxsize=512)
+def _raw_text(element: RawDataElement, encodings: str | tuple[str, ...]) -> str:
+    """A study's captures repeat nearly every value, and pydicom is slow to convert one."""
+    try:
+        spelling = encodings if isinstance(encodings, str) else list(encodings)
+        return _line(convert_raw_data_element(element, encoding=spelling).value)
+    except Exception:  # pydicom has no one error for a bad value.
+        return ""
+
+
+def _line(value: Any) -> str:
     if value is None or isinstance(value, bytes):
         return ""
     joined = " ".join(map(str, value)) if isinstance(value, MultiValue) else str(value)

@@ -116,6 +116,7 @@ def on_store(event: Event, store: Store, origin: Origin | None = None) -> Datase
         if transfer.error:
             receipt = intake.refuse_for_now(sender, transfer.error)
         else:
+            transfer.start_flush()
             receipt = intake.accept(store, transfer.path, sender, origin)
     except Exception:
         log.exception("Couldn't take a capture from %s", sender)
@@ -132,6 +133,9 @@ def on_store(event: Event, store: Store, origin: Origin | None = None) -> Datase
 class _Server(ThreadedAssociationServer):
     daemon_threads = True
     request_queue_size = 256
+
+    def service_actions(self) -> None:
+        """pynetdicom forces a full garbage collection here, in the middle of transfers."""
 
 
 class _Connection(RequestHandler):

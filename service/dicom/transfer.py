@@ -1,5 +1,6 @@
 """A data set on its way in: written to the spool's volume as it comes, within the limits."""
 
+import os
 import struct
 import uuid
 from collections.abc import Callable
@@ -43,6 +44,11 @@ class Transfer(BytesIO):
         if self._file and not self.error and before <= self._store.settings.limits.object_mb * MIB:
             self._append(data, before // _CHECK_DISK_EVERY != self.size // _CHECK_DISK_EVERY)
         return len(data)
+
+    def start_flush(self) -> None:
+        """Have the disk begin on the file, so that it works while we read the header."""
+        if self._file and not self.error and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def discard(self) -> None:
         """Close the file, and remove it unless it has been moved into the spool."""

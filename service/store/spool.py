@@ -27,10 +27,11 @@ class Spool:
 
     def keep(self, file: Path) -> str:
         """Move a finished file in from `incoming`, and sync it and its folder."""
-        self._sync(file)
         [name] = self._new_names(1)
-        file.rename(self.path(name))
-        self._sync(self.path(name).parent)
+        # Moved first, so that one commit of the file system's journal serves both syncs.
+        kept = file.rename(self.path(name))
+        self._sync(kept)
+        self._sync(kept.parent)
         return name
 
     def write(self, contents: Sequence[bytes], suffix: str = ".dcm") -> list[str]:
