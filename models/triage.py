@@ -55,8 +55,8 @@ def triage(view: Rgb) -> Doubt | None:
     checks = (
         (share(darkest > 235) > 0.6, BRIGHT, True),
         (foreign > 0.85 or speckled > 0.45 or share(edges > 60) > 0.5, FOREIGN, True),
-        (foreign > 0.1 and share(edges == 0) > 0.6, FOREIGN, True),  # A test card or a menu.
         (share(edges > 0.04 * contrast) < 0.02, BLURRED, True),
+        (share(edges == 0) > 0.7, FOREIGN, True),  # The flat colours of a test card or a menu.
         (coloured < 0.05, COLOURLESS, False),
         (foreign > 0.3, FOREIGN, False),
         (brightness < 30, DARK, False),

@@ -56,7 +56,7 @@ class _Tissue:
 
 
 def draw(seed: int, polyps: Sequence[Polyp], enhanced: bool) -> Rgb:
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng([seed, 1])
     tissue = _wall(random)
     for polyp in polyps:
         _grow(tissue, polyp, random)
@@ -93,7 +93,7 @@ def _wall(random: Generator) -> _Tissue:
         1 + 0.035 * _noise(random, 60) + 0.012 * _noise(random, 6)
     )
     blood = 0.06 * _noise(random, 70) + 0.025 * _noise(random, 9)
-    blood += _vessels(random) * (1 - 0.75 * crest * height) * np.minimum(3 * radius, 1)
+    blood += _vessels(random) * (1 - 0.3 * crest * height) * np.minimum(3 * radius, 1)
     facing = crest * height * np.clip(_noise(random, 90), 0, 1.3) + 0.25 * _noise(random, 40).clip(
         0
     )
@@ -102,8 +102,9 @@ def _wall(random: Generator) -> _Tissue:
 
 def _vessels(random: Generator) -> Plane:
     """Trees that wander and thin out: deep blurred ones, and fine ones near the surface."""
+    # They are dense, because a patch without vessels is how a flat polyp looks.
     layers = []
-    for trees, length, weight, softness in ((9, 34, 3, 2.6), (42, 20, 1, 0.9)):
+    for trees, length, weight, softness in ((9, 34, 3, 2.6), (160, 20, 1, 0.9)):
         layer = np.zeros((HEIGHT, WIDTH), np.uint8)
         starts = random.uniform((0, 0, 0), (WIDTH, HEIGHT, 2 * np.pi), (trees, 3))
         for generation in range(3):

@@ -61,6 +61,9 @@ def quantise(network: CrcNet, ranges: Tensors) -> None:
         if n == "1":
             convolution, layer.norm2 = fuse_conv_bn_eval(convolution, layer.norm2), nn.Identity()
         setattr(layer, f"conv{n}", _RoundedConvolution(convolution, *limits[name]))
+    for name, block in list(network.features.named_children()):
+        if name.startswith("denseblock"):
+            setattr(network.features, name, _GrowingBlock(block))
 
 
 def _convolutions(network: CrcNet) -> Iterator[tuple[str, Any, str]]:
@@ -69,6 +72,23 @@ def _convolutions(network: CrcNet) -> Iterator[tuple[str, Any, str]]:
         for number in ("", "1", "2"):
             if hasattr(layer, f"conv{number}"):
                 yield f"{INT8_PREFIX}{name}.conv{number}", layer, number
+
+
+class _GrowingBlock(nn.Module):
+    """A dense block that grows one tensor, rather than joining all earlier ones for each layer.
+
+    Otherwise OpenVINO copies the rounding onto every input of every join, and a thousand small
+    kernels cost 570 MB and 4 s at each start.
+    """
+
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Sequential(*layer.children()) for layer in block.children())
+
+    def forward(self, features: Tensor) -> Tensor:
+        for layer in self.layers:
+            features = torch.cat([features, layer(features)], 1)
+        return features
 
 
 class _RoundedConvolution(nn.Module):
