@@ -46,7 +46,7 @@ def open_store(settings: "Settings") -> "Store":
 
 def open_site(config: Path | None, data_dir: Path | None, *, create: bool = False) -> "Store":
     """The store that --config and --data-dir name. A mistyped folder isn't made into a new site."""
-    from service.settings import load_settings
+    from colosight.configuration import load_settings
     from service.store.database import SQLITE_FILE
 
     settings = load_settings(config, data_dir=data_dir)

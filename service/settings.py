@@ -1,11 +1,7 @@
-"""Every setting, once. Flags win over COLOSIGHT_* variables, which win over the TOML file."""
+"""Every setting, once."""
 
 import json
-import os
 import re
-import tomllib
-from collections.abc import Mapping
-from difflib import get_close_matches
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -18,22 +14,14 @@ from pydantic import (
     FilePath,
     HttpUrl,
     IPvAnyNetwork,
-    ValidationError,
     field_validator,
     model_validator,
 )
 from pydantic_settings import (
     BaseSettings,
-    InitSettingsSource,
     NoDecode,
-    PydanticBaseSettingsSource,
     SettingsConfigDict,
-    SettingsError,
 )
-
-from service.errors import UserError
-
-DEFAULT_FILE = Path("colosight.toml")
 
 
 def _ae_title(text: str) -> str:
@@ -297,48 +285,12 @@ class Settings(BaseSettings):
         return next((caller for caller in self.callers if caller.ae_title == ae_title), None)
 
 
-def load_settings(config: Path | None = None, **flags: Any) -> Settings:
-    """The settings in force. A flag that is None wasn't given."""
-    named = config or os.environ.get("COLOSIGHT_CONFIG")
-    path = Path(named or DEFAULT_FILE)
-    try:
-        table = tomllib.loads(path.read_text("utf-8-sig")) if named or path.exists() else {}
-    except (OSError, ValueError) as error:
-        raise UserError(f"The settings file {path} can't be read: {error}") from error
-
-    class Layered(Settings):
-        @classmethod
-        def settings_customise_sources(
-            cls,
-            settings_cls: type[BaseSettings],
-            init_settings: PydanticBaseSettingsSource,
-            env_settings: PydanticBaseSettingsSource,
-            dotenv_settings: PydanticBaseSettingsSource,
-            file_secret_settings: PydanticBaseSettingsSource,
-        ) -> tuple[PydanticBaseSettingsSource, ...]:
-            return init_settings, env_settings, InitSettingsSource(settings_cls, table)
-
-    # A mistyped variable would otherwise leave its default in force without a word.
-    for variable in os.environ:
-        name = variable.removeprefix("COLOSIGHT_").lower().partition("__")[0]
-        mistyped = name not in Settings.model_fields and _suggestion(name)
-        if variable.startswith("COLOSIGHT_") and mistyped:
-            raise UserError(f"{variable} is no setting.{mistyped}")
-    try:
-        return Layered(**{name: value for name, value in flags.items() if value is not None})
-    except ValidationError as error:
-        raise UserError("\n".join(map(_explain, error.errors()))) from error
-    except SettingsError as error:
-        raise UserError(f"A COLOSIGHT_ variable must hold JSON: {error}") from error
-
-
-def _suggestion(name: str) -> str:
-    close = get_close_matches(name, Settings.model_fields, 1, 0.8)
-    return f" Did you mean {close[0]}?" if close else ""
-
-
-def _explain(problem: Mapping[str, Any]) -> str:
-    name = ".".join(map(str, problem["loc"]))
-    if problem["type"] == "extra_forbidden":
-        return f"{name} is no setting.{_suggestion(name)}"
-    return f"Setting {name}".strip() + f": {problem['msg'].removeprefix('Value error, ')}."
+SECTIONS: dict[str, type[BaseModel]] = {
+    "callers": Caller,
+    "destinations": Destination,
+    "routing": Routing,
+    "tls": Tls,
+    "limits": Limits,
+    "gate": GateRules,
+    "web": Web,
+}

@@ -1,7 +1,8 @@
 import pytest
 
+from colosight.configuration import load_settings
 from service.errors import UserError
-from service.settings import Settings, load_settings
+from service.settings import Settings
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +55,11 @@ def test_children_get_the_same_settings():
         ('ae_title = "SEVENTEEN_LETTERS"', "is no AE title"),
         ('destinations = ["pacs:104"]', "neither AET@host:port nor a DICOMweb URL"),
         ('destinations = ["A@a:1", "A@a:1"]', "two have the same name"),
+        ('[callers]\nae_title = "A"', r"head each with \[\[callers\]\]"),
+        ('[[callers]]\nae_title = "A"\naddresses = "::1"', r"callers\[1\].addresses: it is a list"),
+        ('[[destinations]]\nurl = "http://a"\ntsl = true', "Did you mean tls?"),
+        ("[limits]\nretention_days = 3", "belongs at the top of the file"),
+        ('[tls]\nkey = "typo.key"', "there is no file typo.key"),
         ("[gate]\nnpv = 0.85", "gate.npv"),
         ("[gate]\naudit_one_in = 6", "gate.audit_one_in"),
         ("[tls]\ndicom = true", "TLS needs both certificate and key"),

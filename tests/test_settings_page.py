@@ -10,15 +10,10 @@ from pydantic_core import to_jsonable_python
 from service import settings
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
-SECTIONS = {
-    "Top level": settings.Settings,
-    "`[[callers]]`": settings.Caller,
-    "`[[destinations]]`": settings.Destination,
-    "`[routing]`": settings.Routing,
-    "`[tls]`": settings.Tls,
-    "`[limits]`": settings.Limits,
-    "`[gate]`": settings.GateRules,
-    "`[web]`": settings.Web,
+LISTS = ("callers", "destinations")
+SECTIONS = {"Top level": settings.Settings} | {
+    f"`[[{name}]]`" if name in LISTS else f"`[{name}]`": model
+    for name, model in settings.SECTIONS.items()
 }
 
 

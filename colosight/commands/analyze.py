@@ -30,8 +30,8 @@ def analyze(
     """Analyse files as the service would. Those that aren't DICOM count as one study."""
     from concurrent.futures import ThreadPoolExecutor
 
+    from colosight.configuration import load_settings
     from models.pipeline import Pipeline
-    from service.settings import load_settings
 
     settings = load_settings(config, device=device, weights=weights, log_level="error")
     with ThreadPoolExecutor(1) as background:

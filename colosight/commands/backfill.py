@@ -47,11 +47,11 @@ def backfill(
     data_dir: DataDir = None,
 ) -> None:
     """Pull past colonoscopies from the PACS, as evidence. Run it again to resume."""
+    from colosight.configuration import load_settings
     from service import logs
     from service.actions import backfill as action
     from service.dicom.query import open_archive
     from service.pathology.accessions import read_accessions
-    from service.settings import load_settings
 
     if bool(first) == bool(accessions) or (last and not first):
         raise UserError("Say what to pull: either --from (and --to), or --accessions FILE.")

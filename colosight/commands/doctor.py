@@ -60,7 +60,7 @@ def _notes(config: Path | None, **flags: Any) -> Iterator[tuple[str, Note]]:
     import logging
 
     from colosight.checks import peers, site
-    from service.settings import load_settings
+    from colosight.configuration import load_settings
 
     # Every failure is told here in plain words, which a library's own log would only repeat.
     logging.disable()

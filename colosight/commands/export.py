@@ -21,6 +21,6 @@ def export(
     from service.actions.export import export_manifest
 
     exported = export_manifest(open_site(config, data_dir), folder, by)
-    print(f"{exported.manifest} lists {exported.frames} frames.")
+    print(f"Frames listed in {exported.manifest}: {exported.frames}")
     if exported.unreadable:
         print(f"{exported.unreadable} more were left out, since their pixels are gone.")

@@ -21,8 +21,8 @@ def move(
     data_dir: DataDir = None,
 ) -> None:
     """Move a stopped embedded site's data to PostgreSQL. The spool stays where it is."""
+    from colosight.configuration import load_settings
     from service.actions.moving import move_site
-    from service.settings import load_settings
     from service.store.database import SQLITE_FILE
 
     settings = load_settings(config, data_dir=data_dir, database_url=to)

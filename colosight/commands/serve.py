@@ -29,11 +29,11 @@ def serve(
     """Receive captures, report on them and serve the review pages."""
     import logging
 
+    from colosight.configuration import load_settings
     from models.weights import describe
     from service import logs
     from service.actions.accounts import address, first_start_link
     from service.dicom.receive import Receiver
-    from service.settings import load_settings
     from service.web import access
     from workers.startup import take_charge
     from workers.supervisor import Supervisor
@@ -54,6 +54,8 @@ def serve(
     store = open_store(settings)
     roles = ["results", "web"] if settings.broker_url else ["analysis", "results", "web"]
     with take_charge(store, describe(settings.weights).digest):
+        # Or the first-start link below would lead to whoever has the port.
+        access.listen(settings).close()
         receiver = Receiver(store)
         with Supervisor(store, roles) as supervisor:
             try:

@@ -13,8 +13,8 @@ def worker(
     config: Config = None, data_dir: DataDir = None, device: Device = None, weights: Weights = None
 ) -> None:
     """Analyse captures. Run one for each GPU, or for each machine that has none."""
+    from colosight.configuration import load_settings
     from service import logs
-    from service.settings import load_settings
     from workers.startup import check_spool
     from workers.supervisor import Supervisor
 

@@ -1,5 +1,7 @@
 """Which machines may reach the HTTP port. It imports no web framework, so checks start quickly."""
 
+import socket
+
 from service.addresses import is_loopback, is_within
 from service.errors import UserError
 from service.settings import Settings
@@ -16,6 +18,18 @@ def check_exposure(settings: Settings) -> None:
         raise UserError(
             "web.proxy_user_header is trusted only from a proxy. Name yours in web.proxies."
         )
+
+
+def listen(settings: Settings) -> socket.socket:
+    host, port = settings.http_host, settings.http_port
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise UserError(
+            f"HTTP can't listen on {host}:{port}: {cause}. Set another --http-port."
+        ) from error
 
 
 def is_proxy(settings: Settings, host: str) -> bool:

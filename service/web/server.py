@@ -10,7 +10,7 @@ from service.actions import accounts, gate
 from service.errors import UserError
 from service.store import site
 from service.store.database import Store
-from service.web.access import check_exposure
+from service.web.access import check_exposure, listen
 from service.web.app import create_app
 from service.web.rendering import templates
 
@@ -39,14 +39,7 @@ def run(store: Store) -> None:
         raise UserError(
             f"tls.certificate and tls.key can't be used: {error}. Give a matching pair, as PEM."
         ) from error
-    host, port = settings.http_host, settings.http_port
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise UserError(
-            f"HTTP can't listen on {host}:{port}: {error.strerror}. Set another --http-port."
-        ) from error
+    listener = listen(settings)
     # Connections inherit this. Without it, a body sent after its headers waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with store.write() as session:
