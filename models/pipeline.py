@@ -74,7 +74,7 @@ class Pipeline:
     @property
     def batch_size(self) -> int:
         """How many pictures keep every thread busy."""
-        return self._threads * max(4, self._runtime.chunk)
+        return self._threads * max(8, self._runtime.chunk)
 
     def analyse(self, pictures: Sequence[Picture], *, malignancy: bool = True) -> list[FrameResult]:
         """One result for each picture, in order. With `malignancy` off, CRCNet isn't run."""
