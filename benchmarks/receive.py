@@ -17,7 +17,7 @@ from tests.support.orthanc import Orthanc
 from tests.support.real import images, on_monitor
 from tests.support.service import Service, save, storescu
 
-COUNT, RUNS, BYTES = 300, 3, 400_000
+COUNT, RUNS, BYTES = 300, 5, 400_000
 
 
 def captures() -> list[Dataset]:

@@ -111,7 +111,7 @@ class _Worker:
 
     def _heartbeat(self) -> None:
         if time.monotonic() - self._beat_at > _HEARTBEAT_SECONDS:
-            models = self._pipeline and self._pipeline.model_set
+            models = self._pipeline.model_set if self._pipeline else None
             with self._store.write() as session:
                 workers.beat(session, self._name, list(self._slots), models, self._worked_at)
             self._beat_at = time.monotonic()

@@ -20,7 +20,9 @@ from service.web.views.worklist import Person
 
 _WAIT_SECONDS = 2
 """An answer comes at least this often, so a screen knows within seconds that it is cut off."""
-_LOOK_EVERY_SECONDS = 0.04
+_LOOK_EVERY_SECONDS = 0.025
+_ANALYSIS_SECONDS = 0.3
+"""A new capture gets this long. Drawing "Analysing" first would only hold up its result."""
 _SLOW = timedelta(seconds=5)
 
 
@@ -69,7 +71,12 @@ async def next_view(store: Store, room: str, after: str) -> RoomView:
             return _look(session, store, room)[1]
 
     deadline = time.monotonic() + _WAIT_SECONDS
-    while after and time.monotonic() < deadline and await run_in_threadpool(stamp) == after:
+    study = after.partition("-")[0]
+    while after and time.monotonic() < deadline:
+        if (latest := await run_in_threadpool(stamp)) != after:
+            if not latest.startswith(f"{study}-pending-"):
+                break
+            deadline = min(deadline, time.monotonic() + _ANALYSIS_SECONDS)
         await asyncio.sleep(_LOOK_EVERY_SECONDS)
     return await run_in_threadpool(_view, store, room)
 
@@ -126,4 +133,5 @@ def _look(session: Session, store: Store, room: str) -> tuple[int | None, str]:
     if study is None or (study.ended_at and study.ended_at >= study.last_capture_at):
         return None, "idle"
     progress = session.execute(_PROGRESS, {"study": study.id}).all()
-    return study.id, f"{zlib.crc32(repr((study, progress)).encode()):x}"
+    phase = "pending" if any(row.status is CaptureStatus.PENDING for row in progress) else "done"
+    return study.id, f"{study.id}-{phase}-{zlib.crc32(repr((study, progress)).encode()):x}"
