@@ -5,7 +5,7 @@ import sys
 
 from benchmarks.measure import hardware
 
-ALL = "study latency receive startup clip live pages gate results media large_study".split()
+ALL = "study latency receive startup clip live pages gate results media networks".split()
 
 print(hardware(), flush=True)
 for name in sys.argv[1:] or ALL:

@@ -26,10 +26,6 @@ class Picture(Protocol):
     @property
     def height(self) -> int: ...
 
-    @property
-    def jpeg(self) -> bytes | None:
-        """The frame as an ordinary YCbCr JPEG, if it came as one, for a GPU to decode."""
-
     def rgb(self, reduction: int = 1) -> Rgb:
         """The pixels, 1, 2, 4 or 8 times smaller each way, rounded up. Raises UnreadableError."""
 

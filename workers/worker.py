@@ -1,5 +1,6 @@
 """A worker process: Celery, a dispatcher and, for analysis, the models."""
 
+import gc
 import logging
 import threading
 import time
@@ -70,6 +71,7 @@ class _Worker:
         dispatch = threading.Thread(target=self._dispatcher.run, daemon=True)
         setup_logging.connect(lambda **_: None, weak=False)  # Keeps Celery's hands off ours.
         worker_ready.connect(lambda **_: dispatch.start(), weak=False)
+        gc.freeze()  # What is loaded by now stays, so no collection need walk it.
         self._app.Worker(
             hostname=self._name,
             pool=pool,

@@ -27,6 +27,7 @@ def serve(
     weights: Weights = None,
 ) -> None:
     """Receive captures, report on them and serve the review pages."""
+    import gc
     import logging
 
     from colosight.configuration import load_settings
@@ -65,6 +66,8 @@ def serve(
                     print(f"Create the first administrator, once, at {link}", flush=True)
                 if not settings.destinations and not settings.shadow:
                     logging.getLogger(__name__).warning("No --destination: results won't be sent")
+                # Or each full collection would walk all that is imported, in mid-transfer.
+                gc.freeze()
                 supervisor.watch()
             finally:
                 receiver.stop()

@@ -105,11 +105,6 @@ class JpegPicture:
         self.width, self.height = stream.width, stream.height
         self._stream, self._ycbcr = stream, ycbcr
 
-    @property
-    def jpeg(self) -> bytes | None:
-        ordinary = self._stream.process == BASELINE and len(self._stream.components) == 3
-        return self._data if ordinary and self._ycbcr else None
-
     def rgb(self, reduction: int = 1) -> Rgb:
         # Lossless JPEG has no scaled decoding, and a tiny picture's scales can't be told apart.
         if reduction > 1 and (self._stream.process == LOSSLESS or self.width < 16):

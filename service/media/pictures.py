@@ -58,7 +58,6 @@ class LazyPicture:
     width: int
     height: int
     decode: Callable[[], Rgb]
-    jpeg: bytes | None = None
     _pixels: Rgb | None = None
 
     def rgb(self, reduction: int = 1) -> Rgb:

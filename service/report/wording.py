@@ -114,7 +114,7 @@ def _untyped_because(frame: Frame) -> str:
     if frame.mark:
         return f"The frame is marked: {frame.mark.replace('-', ' ')}"
     if frame.intervention:
-        return "The frame shows dye, an instrument or a wound"
+        return "The frame shows dye"
     return "The frame was kept out of typing"
 
 

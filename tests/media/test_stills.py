@@ -110,7 +110,6 @@ def test_a_jpeg_stream_outranks_its_label(tmp_path, label, kind):
     path = save(with_stream(PICTURE, stream, PhotometricInterpretation=label), tmp_path / "a")
     picture = open_frames(path).picture(1)
     assert difference(picture.rgb(), PICTURE).mean() < 2
-    assert (picture.jpeg is None) == (kind == "rgb")
 
 
 @pytest.mark.parametrize("name", ENCODINGS)
