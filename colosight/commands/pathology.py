@@ -61,7 +61,7 @@ def import_file(
                 (
                     r.row,
                     r.examination or "",
-                    r.histology or "",
+                    r.histology or r.text,
                     _listed(r.lesions),
                     r.status,
                     r.change or "",

@@ -47,6 +47,8 @@ class RowResult:
     site: Site | None = None
     size_mm: float | None = None
     lesions: Sequence[int] = ()
+    text: str = ""
+    """The laboratory's own words for the histology."""
 
 
 @dataclass(frozen=True)
@@ -234,6 +236,7 @@ def _stored(line: Line, row: Row, jar: JarSummary, change: Change) -> RowResult:
         jar.site,
         jar.size_mm,
         () if jar.reason else jar.lesions,
+        jar.text,
     )
 
 

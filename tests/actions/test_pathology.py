@@ -135,7 +135,8 @@ def test_miss_with_a_doubtful_examination_counts_until_a_person_settles_it(store
 def test_unknown_term_is_settled_by_a_person_or_a_new_synonym(store):
     examine(store, "A")
     examine(store, "B")
-    report(store, "A,hyperplastisch", "B,see comment")
+    rows = report(store, "A,hyperplastisch", "B,see comment").rows
+    assert [row.text for row in rows] == ["hyperplastisch", "see comment"]
     assert tally(store) == (2, 2)
     correct_jar(store, 2, Histology.NORMAL, "nurse")
     taught = new_store(store.settings.data_dir, synonyms={"hyperplastisch": "HP"})
