@@ -34,8 +34,9 @@ def run_analysis(store: Store, name: str) -> None:
     from models.pipeline import Pipeline
 
     settings = store.settings
-    pipeline = Pipeline(settings.weights, settings.device, settings.cache_dir, settings.threads)
+    # First, since the decoders change the environment, which the runtime's threads read.
     registry.step(JobKind.ANALYSE)
+    pipeline = Pipeline(settings.weights, settings.device, settings.cache_dir, settings.threads)
     log.info("Models %s are ready on %s", pipeline.model_set.digest, pipeline.model_set.runtime)
     _Worker(store, name, {Queue.ANALYSIS: 1}, pipeline).run("solo")
 

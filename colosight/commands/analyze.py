@@ -30,6 +30,9 @@ def analyze(
     """Analyse files as the service would. Those that aren't DICOM count as one study."""
     from concurrent.futures import ThreadPoolExecutor
 
+    # The decoders set environment variables as they load. If the runtime's threads were reading
+    # the environment by then, the process could crash.
+    import service.media.frames  # noqa: F401
     from colosight.configuration import load_settings
     from models.pipeline import Pipeline
 

@@ -12,6 +12,7 @@ from service.dicom import routing
 from service.dicom.header import Header, HeaderError, read_header
 from service.dicom.origin import is_our_result
 from service.dicom.rejection import rejected_instances
+from service.media import compare
 from service.media.syntaxes import is_clip
 from service.settings import Limits
 from service.store import arrivals
@@ -155,7 +156,5 @@ def same_picture(store: Store, one: Capture, other: Capture) -> bool:
     """Where either's pixels weren't kept, the UID is all there is to go by."""
     if one.path is None or other.path is None:
         return True
-    from service.media import compare  # It brings in the decoders, which a receiver seldom needs.
-
     paths = store.spool.path(one.path), store.spool.path(other.path)
     return all(map(Path.exists, paths)) and compare.same_picture(*paths, store.settings.limits)

@@ -1,5 +1,6 @@
 import json
 import subprocess
+import sys
 
 import pytest
 from PIL import Image
@@ -84,6 +85,25 @@ def test_text_names_the_lesion_and_the_demonstration_weights(folder):
     said = analyze("2.png", "11 [black].jpg", cwd=folder).stdout
     for words in ("lesion 1", "11 [black].jpg", "demonstration model", "not a certified"):
         assert words in said
+
+
+WATCHED = """
+import sys, threading
+from colosight.main import main
+
+def refuse(event, arguments):
+    assert not (event == "os.putenv" and threading.active_count() > 1), arguments
+
+sys.addaudithook(refuse)
+main()
+"""
+
+
+def test_environment_is_settled_before_any_thread_could_read_it(folder, tmp_path):
+    """In C, setenv beside getenv is a crash, and only now and then."""
+    command = [sys.executable, "-c", WATCHED, "analyze", "dicom", "2.png", "--out", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=folder)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 @pytest.mark.parametrize(
