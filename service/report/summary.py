@@ -33,13 +33,6 @@ class _Block(NamedTuple):
     draw: Callable[[Canvas, int], object]
 
 
-def summary_pages(
-    wording: Wording, stamp: Stamp, close_ups: Mapping[int, Rgb] | None = None
-) -> list[Rgb]:
-    """`close_ups` holds a picture of each lesion, by its number."""
-    return [draw() for draw in plan_summary(wording, stamp, close_ups or {})]
-
-
 def plan_summary(
     wording: Wording, stamp: Stamp, close_ups: Mapping[int, Rgb]
 ) -> list[Callable[[], Rgb]]:

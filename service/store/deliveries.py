@@ -10,10 +10,8 @@ from service.settings import Destination, Settings
 from service.store import jobs
 from service.store.reports import REJECTION
 from service.store.tables.base import now
-from service.store.tables.reports import Delivery, DeliveryState, Report, Result
+from service.store.tables.reports import OPEN, Delivery, DeliveryState, Report, Result
 from service.store.tables.work import JobKind
-
-OPEN = (DeliveryState.PENDING, DeliveryState.AWAITING_COMMITMENT)
 
 
 def first_due(session: Session, destination: str) -> Delivery | None:

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from service.store import jobs, site
 from service.store.database import Store
 from service.store.tables.base import now
-from service.store.tables.reports import Delivery, DeliveryState
+from service.store.tables.reports import OPEN, Delivery, DeliveryState
 from service.store.tables.work import Job, Queue, Worker
 from service.store.workers import SILENCE
 
@@ -126,7 +126,7 @@ def _queue(
 
 def _destination(session: Session, name: str, at: datetime) -> DestinationHealth:
     its = Delivery.destination == name
-    owed = its & Delivery.state.in_((DeliveryState.PENDING, DeliveryState.AWAITING_COMMITMENT))
+    owed = its & Delivery.state.in_(OPEN)
     refusal = its & (Delivery.state == DeliveryState.REFUSED)
     backlog, first = session.execute(select(func.count(), func.min(Delivery.id)).where(owed)).one()
     oldest = session.get(Delivery, first) if first else None

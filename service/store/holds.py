@@ -3,9 +3,8 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from service.store import frames, jobs, studies
+from service.store import frames, studies
 from service.store.tables.studies import Capture, CaptureStatus, Study, StudyState
-from service.store.tables.work import JobKind
 
 
 def twins(session: Session, capture: Capture) -> list[Capture]:
@@ -21,7 +20,7 @@ def twins(session: Session, capture: Capture) -> list[Capture]:
 def set_aside(session: Session, capture: Capture, status: CaptureStatus, reason: str) -> None:
     """Hold or withdraw a capture. Its file and findings stay, and no longer count."""
     capture.status, capture.reason = status, reason
-    jobs.cancel(session, JobKind.CLIP if capture.clip else JobKind.ANALYSE, capture.id)
+    studies.cancel_analysis(session, capture)
 
 
 def withdraw(session: Session, capture: Capture, reason: str) -> None:

@@ -8,12 +8,11 @@ from sqlalchemy.orm import Session
 from service.settings import Destination, Settings
 from service.store import jobs
 from service.store.tables.base import now
-from service.store.tables.reports import Delivery, DeliveryState, Report, Result
+from service.store.tables.reports import OPEN, Delivery, DeliveryState, Report, Result
 from service.store.tables.studies import Study
 from service.store.tables.work import JobKind
 
 REJECTION = "rejection"
-_UNFINISHED = (DeliveryState.PENDING, DeliveryState.AWAITING_COMMITMENT)
 
 
 def revisions(session: Session, study_id: int, most: int | None = None) -> Sequence[Report]:
@@ -46,7 +45,7 @@ def supersede(session: Session, study_id: int, up_to: int | None = None) -> None
         stale = stale.where(Report.revision <= up_to)
     session.execute(
         update(Delivery)
-        .where(Delivery.report_id.in_(stale), Delivery.state.in_(_UNFINISHED))
+        .where(Delivery.report_id.in_(stale), Delivery.state.in_(OPEN))
         .values(state=DeliveryState.SUPERSEDED, finished_at=now())
     )
 
@@ -71,7 +70,7 @@ def stranded(session: Session, settings: Settings) -> list[int]:
     waiting = (
         select(Report.study_id)
         .join(Delivery)
-        .where(Delivery.state.in_(_UNFINISHED))
+        .where(Delivery.state.in_(OPEN))
         .where(Delivery.destination.not_in([d.name for d in settings.destinations]))
     )
     return list(session.scalars(waiting.distinct()))

@@ -79,9 +79,13 @@ def request_analysis(session: Session, study: Study, capture: Capture) -> None:
         jobs.request(session, JobKind.ANALYSE, capture.id, priority=priority(study))
 
 
+def cancel_analysis(session: Session, capture: Capture) -> None:
+    jobs.cancel(session, JobKind.CLIP if capture.clip else JobKind.ANALYSE, capture.id)
+
+
 def analyse_afresh(session: Session, study: Study, capture: Capture) -> None:
     """Drop what was made of a capture so far, and have it analysed from the start."""
-    jobs.cancel(session, JobKind.CLIP if capture.clip else JobKind.ANALYSE, capture.id)
+    cancel_analysis(session, capture)
     for table in (Frame, KeyFrame):
         session.execute(delete(table).filter_by(capture_id=capture.id))
     session.expire(capture, ["frames"])

@@ -16,7 +16,7 @@ from service.settings import Destination
 from service.store import deliveries, jobs
 from service.store.database import Store
 from service.store.tables.base import now
-from service.store.tables.reports import Delivery, DeliveryState, Result
+from service.store.tables.reports import OPEN, Delivery, DeliveryState, Result
 from service.store.tables.work import Job
 from workers.steps.report import still_stands
 
@@ -97,7 +97,7 @@ def _record(
             return None
         stored = [uid for uid, outcome in outcomes.items() if outcome.fate is Fate.STORED]
         delivery.stored = [*delivery.stored, *stored]
-        if delivery.state not in deliveries.OPEN:
+        if delivery.state not in OPEN:
             return None
         problems = " ".join(dict.fromkeys(o.message for o in outcomes.values() if o.message))
         fates = {outcome.fate for outcome in outcomes.values()}
@@ -138,7 +138,7 @@ def _ask_commitment(
 
 
 def _postpone(store: Store, delivery: Delivery, reason: str | None) -> None:
-    if delivery.state in deliveries.OPEN:
+    if delivery.state in OPEN:
         delivery.state, delivery.error = DeliveryState.PENDING, reason
         delivery.due_at = deliveries.retry_at(delivery.attempts, store.settings)
 

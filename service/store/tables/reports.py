@@ -63,6 +63,10 @@ class DeliveryState(StrEnum):
     SUPERSEDED = "superseded"
 
 
+OPEN = (DeliveryState.PENDING, DeliveryState.AWAITING_COMMITMENT)
+"""The states of a delivery that is still owed."""
+
+
 class Delivery(Base):
     __tablename__ = "deliveries"
     __table_args__ = (
