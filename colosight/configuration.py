@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -42,12 +42,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         ) -> tuple[PydanticBaseSettingsSource, ...]:
             return init_settings, env_settings, InitSettingsSource(settings_cls, table)
 
-    # A mistyped variable would otherwise leave its default in force without a word.
-    for variable in os.environ:
-        name = variable.removeprefix("COLOSIGHT_").lower().partition("__")[0]
-        mistyped = name not in Settings.model_fields and _suggestion(name)
-        if variable.startswith("COLOSIGHT_") and mistyped:
-            raise UserError(f"{variable} is no setting.{mistyped}")
+    _check_variables()
     try:
         return Layered(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
@@ -56,11 +51,28 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         raise UserError(f"A COLOSIGHT_ variable must hold JSON: {error}") from error
 
 
-def _suggestion(name: str, section: type[BaseModel] = Settings) -> str:
+def _check_variables() -> None:
+    """A mistyped one would otherwise leave its default in force without a word."""
+    nested = [f"{table}__{key}" for table, model in SECTIONS.items() for key in model.model_fields]
+    for variable in os.environ:
+        prefix, _, name = variable.lower().partition("_")
+        if prefix != "colosight" or name.partition("__")[0] in Settings.model_fields:
+            continue
+        if meant := _closest(name, [*Settings.model_fields, *nested]):
+            raise UserError(f"{variable} is no setting. Did you mean COLOSIGHT_{meant.upper()}?")
+
+
+def _closest(name: str, known: Iterable[str]) -> str | None:
+    return next(iter(get_close_matches(name, list(known), 1, 0.65 if len(name) < 5 else 0.8)), None)
+
+
+def _suggestion(name: str, section: type[BaseModel]) -> str:
     if name in Settings.model_fields:
         return " It belongs at the top of the file, before the first [table]."
-    close = get_close_matches(name, section.model_fields, 1, 0.65 if len(name) < 5 else 0.8)
-    return f" Did you mean {close[0]}?" if close else ""
+    if meant := _closest(name, section.model_fields):
+        return f" Did you mean {meant}?"
+    homes = [table for table, model in SECTIONS.items() if name in model.model_fields]
+    return f" It belongs in the table {homes[0]}." if homes else ""
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

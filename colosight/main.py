@@ -63,3 +63,12 @@ def _run(name: str, arguments: list[str]) -> None:
         sys.exit(f"Error: {error}")
     except OSError as error:
         sys.exit(f"Error: {error.filename or 'a system call failed'}: {error.strerror or error}.")
+    except Exception as error:
+        # Only here, since `--help` and a mistyped option shouldn't wait for SQLAlchemy.
+        from sqlalchemy.exc import OperationalError
+
+        from service.logs import cause
+
+        if isinstance(error, OperationalError):
+            sys.exit(f"Error: The database failed: {cause(error)}. See `colosight doctor`.")
+        raise

@@ -1,6 +1,7 @@
 """Options that several commands share, and the site that they name."""
 
 import getpass
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,9 +22,28 @@ DataDir = Annotated[
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.", show_default="auto")]
 Weights = Annotated[Path | None, typer.Option(help="A folder of weights to use over the shipped.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+AeTitle = Annotated[str | None, typer.Option(show_default="COLOSIGHT")]
+DicomPort = Annotated[int | None, typer.Option(show_default="11112")]
+HttpPort = Annotated[int | None, typer.Option(show_default="8080")]
+Destinations = Annotated[
+    list[str] | None,
+    typer.Option(metavar="AET@HOST:PORT", help="Where results go. May be repeated."),
+]
+StudyKey = Annotated[str, typer.Argument(metavar="STUDY", help="Its accession number or UID.")]
+Data = Annotated[
+    list[Path],
+    typer.Argument(help="Manifests, folders with images/ and masks/, or a folder per class."),
+]
+LARGEST_ID = 2**31 - 1
+
+
+def _person() -> str:
+    """Under sudo, the person who typed the command, and not the service's user."""
+    return os.environ.get("SUDO_USER") or getpass.getuser()
+
+
 By = Annotated[
-    str,
-    typer.Option(default_factory=getpass.getuser, help="Who does this.", show_default="you"),
+    str, typer.Option(default_factory=_person, help="Who does this.", show_default="you")
 ]
 
 
@@ -56,3 +76,10 @@ def open_site(config: Path | None, data_dir: Path | None, *, create: bool = Fals
             "or start one with `colosight serve`."
         )
     return open_store(settings)
+
+
+def find_study_id(store: "Store", key: str) -> int:
+    from service.store.studies import find_study
+
+    with store.read() as session:
+        return find_study(session, key).id

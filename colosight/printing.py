@@ -6,10 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
-
 if TYPE_CHECKING:
     from service.report.content import Wording
 
@@ -19,11 +15,15 @@ def say(text: str) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
     table = Table(
         *(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False
     )
     for row in rows:
-        table.add_row(*(Text(_plain(str(cell))) for cell in row))
+        table.add_row(*(Text("" if cell is None else _plain(str(cell))) for cell in row))
     console = Console()
     # A pipe has no width to keep to.
     (console if console.is_terminal else Console(width=1000)).print(table)
@@ -48,6 +48,7 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
     if not sys.stderr.isatty():
         yield lambda _: None
         return
+    from rich.console import Console
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:

@@ -12,7 +12,7 @@ from service.errors import UserError
 from service.settings import Settings
 
 # These quote the attribute values that they complain of.
-_QUOTING = ("pydicom", "pynetdicom", "highdicom", "openpyxl")
+_QUOTING = ("pydicom", "pynetdicom", "highdicom")
 _OURS = ("colosight", "migrations", "models", "service", "workers")
 
 

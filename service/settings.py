@@ -17,11 +17,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic_settings import (
-    BaseSettings,
-    NoDecode,
-    SettingsConfigDict,
-)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
 def _ae_title(text: str) -> str:
@@ -30,8 +26,33 @@ def _ae_title(text: str) -> str:
     return text.strip()
 
 
+def _server_url(start: str, end: str, example: str) -> AfterValidator:
+    """A driver that misreads a URL would quote part of the password as its host or port."""
+
+    def check(url: str) -> str:
+        if not re.fullmatch(rf"{start}(\[[^]@]+\]|[^@:/?#]*)(:\d{{1,5}})?{end}(\?.*)?", url):
+            raise ValueError(f"write it like {example}, with @ / # ? in a password percent-encoded")
+        return url
+
+    return AfterValidator(check)
+
+
 AeTitle = Annotated[str, AfterValidator(_ae_title)]
 Port = Annotated[int, Field(ge=1, le=65535)]
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+DatabaseUrl = Annotated[
+    str,
+    _server_url(
+        r"postgres(ql)?(\+psycopg)?://([^:/]*(:[^@]*)?@)?",
+        r"(/[^@?]*)?",
+        "postgresql://user:password@host:5432/database",
+    ),
+]
+BrokerUrl = Annotated[
+    str, _server_url(r"rediss?://([^/?#]*@)?", r"(/\d*)?", "redis://:password@host:6379/0")
+]
+# Every span of time has a limit, since timers and dates overflow.
+Seconds = Annotated[float, Field(le=1_000_000)]
 
 
 class ResultKind(StrEnum):
@@ -81,6 +102,8 @@ class Peer(_Section):
         dimse = (self.ae_title, self.host, self.port)
         if any(dimse) if self.url else not all(dimse):
             raise ValueError("give either ae_title, host and port, or url")
+        if self.tls and self.url and self.url.scheme != "https":
+            raise ValueError("tls is set, but an http:// url isn't encrypted. Use https://")
         return self
 
 
@@ -171,6 +194,13 @@ class GateRules(_Section):
     audits_missing: int = Field(
         2, ge=0, le=2, description="How many of the last 20 audits may lack a result."
     )
+    wait_days: int = Field(
+        30,
+        ge=30,
+        le=365,
+        description="How long right calls wait for an earlier result. "
+        "Set it above your laboratory's slowest.",
+    )
     size_mm: float = Field(5, gt=0, le=5, description="The largest polyp that may be left.")
 
 
@@ -182,8 +212,10 @@ class Web(_Section):
         None, description="The header in which those proxies name the signed-on user."
     )
     url: HttpUrl | None = Field(None, description="The address that people open, behind a proxy.")
-    session_minutes: int = Field(480, gt=0, description="A login ends after this long.")
-    live_idle_seconds: float = Field(
+    session_minutes: int = Field(
+        480, gt=0, le=1_000_000, description="A login ends after this long."
+    )
+    live_idle_seconds: Seconds = Field(
         600, gt=0, description="The live view goes blank this long after the last capture."
     )
 
@@ -193,18 +225,14 @@ class Settings(BaseSettings):
         env_prefix="COLOSIGHT_", env_nested_delimiter="__", env_ignore_empty=True, frozen=True
     )
 
-    data_dir: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] = Field(
+    data_dir: Folder = Field(
         Path("colosight-data"), description="Holds the spool and the embedded database."
     )
-    database_url: str | None = Field(
-        None,
-        pattern=r"^postgres(ql)?(\+psycopg)?://",
-        repr=False,
-        description="A `postgresql://` URL. SQLite in the data folder by default.",
+    database_url: DatabaseUrl | None = Field(
+        None, repr=False, description="A `postgresql://` URL. SQLite in the data folder by default."
     )
-    broker_url: str | None = Field(
+    broker_url: BrokerUrl | None = Field(
         None,
-        pattern=r"^rediss?://",
         repr=False,
         description="A `redis://` or `rediss://` URL. With it, `serve` leaves analysis to workers.",
     )
@@ -219,32 +247,41 @@ class Settings(BaseSettings):
         (), description="Where results go. In a variable, JSON or addresses with commas."
     )
     archive: Peer | None = Field(None, description="The PACS that `backfill` queries.")
-    peer_timeout_seconds: float = Field(30, gt=0, description="How long a peer may stay silent.")
-    retry_seconds: float = Field(
+    peer_timeout_seconds: Seconds = Field(30, gt=0, description="How long a peer may stay silent.")
+    retry_seconds: Seconds = Field(
         60, gt=0, description="The longest wait between attempts at a destination."
     )
 
-    quiet_seconds: float = Field(15, ge=0, description="A study is reported after this silence.")
-    live_quiet_seconds: float = Field(
+    quiet_seconds: Seconds = Field(15, ge=0, description="A study is reported after this silence.")
+    live_quiet_seconds: Seconds = Field(
         600, ge=0, description="The same for a live sender, and the most for any."
     )
     shadow: bool = Field(False, description="Analyse and gather evidence, but send nothing.")
     sr_3d: bool = Field(False, description="Write Comprehensive 3D SR, which some viewers want.")
 
-    weights: Path | None = Field(None, description="A folder of weights to use over the shipped.")
+    weights: Folder | None = Field(None, description="A folder of weights to use over the shipped.")
     device: str = Field(
         "auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="`auto`, `cpu` or `cuda:N`."
     )
-    threads: int | None = Field(None, gt=0, description="Threads for analysis. One per core.")
-    cache_dir: Path | None = Field(None, description="For compiled graphs. The user's cache.")
-    lease_seconds: float = Field(
+    threads: int | None = Field(
+        None, gt=0, description="Threads for analysis. One per core by default."
+    )
+    cache_dir: Folder | None = Field(
+        None, description="For compiled graphs. The user's cache by default."
+    )
+    lease_seconds: Seconds = Field(
         60, gt=0, description="A worker that shows no progress for this long is restarted."
     )
 
     retention_days: float | None = Field(
-        None, gt=0, description="Remove spooled pixels after this long. Never by default."
+        None,
+        gt=0,
+        le=36_500,
+        description="Remove spooled pixels after this long. Never by default.",
     )
-    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="Detail.")
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="`debug`, `info`, `warning` or `error`."
+    )
     log_json: bool = Field(False, description="Log one JSON object a line.")
     synonyms: dict[str, str] = Field({}, description="The laboratory's own histology terms.")
 
@@ -266,6 +303,13 @@ class Settings(BaseSettings):
     def _are_distinct(cls, given: tuple[Destination, ...]) -> tuple[Destination, ...]:
         if len({destination.name for destination in given}) < len(given):
             raise ValueError("two have the same name or address")
+        return given
+
+    @field_validator("callers")
+    @classmethod
+    def _agree(cls, given: tuple[Caller, ...]) -> tuple[Caller, ...]:
+        if len({(c.ae_title, c.live, c.analyse) for c in given}) > len({c.ae_title for c in given}):
+            raise ValueError("two with one AE title differ in live or analyse. Give each its own")
         return given
 
     @field_validator("archive")

@@ -64,6 +64,12 @@ def test_children_get_the_same_settings():
         ("[gate]\naudit_one_in = 6", "gate.audit_one_in"),
         ("[tls]\ndicom = true", "TLS needs both certificate and key"),
         ('broker_url = "redis://x"', "broker_url needs database_url"),
+        ('certificate = "ours.pem"', "It belongs in the table tls"),
+        ('[[destinations]]\nurl = "http://a"\ntls = true', "isn't encrypted"),
+        ('callers = [{ae_title = "A"}, {ae_title = "A", analyse = false}]', "differ in live or"),
+        ("retention_days = 999999", "retention_days: Input should be less than"),
+        ("quiet_seconds = inf", "quiet_seconds: Input should be less than"),
+        ("quiet_seconds = -1", "quiet_seconds: Input should be greater than"),
         ("ae_title = COLOSIGHT", r"can't be read.*line 1"),
     ],
 )
@@ -73,13 +79,46 @@ def test_mistake_is_named(tmp_path, text, message):
         load_settings()
 
 
-def test_mistyped_variable_is_not_passed_over(monkeypatch):
-    monkeypatch.setenv("COLOSIGHT_DESTINATION", "A@a:1")
-    with pytest.raises(UserError, match="Did you mean destinations"):
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("DESTINATION", "DESTINATIONS"), ("TLS_DICOM", "TLS__DICOM"), ("GATE_NPV", "GATE__NPV")],
+)
+def test_mistyped_variable_is_not_passed_over(monkeypatch, typed, meant):
+    monkeypatch.setenv(f"COLOSIGHT_{typed}", "1")
+    with pytest.raises(UserError, match=f"Did you mean COLOSIGHT_{meant}"):
         load_settings()
 
 
-def test_error_does_not_repeat_a_password():
-    with pytest.raises(UserError) as raised:
-        load_settings(database_url="mysql://me:secret@db/site")
+@pytest.mark.parametrize(
+    ("name", "url"),
+    [
+        ("database_url", "mysql://me:secret@db/site"),
+        ("database_url", "postgresql://me:top@secret@db/site"),
+        ("database_url", "postgresql://me:secret/site"),
+        ("broker_url", "redis://:secret/word@redis/0"),
+        ("broker_url", "redis://:secret#word@redis/0"),
+        ("broker_url", "redis://:secret@redis/site"),
+    ],
+)
+def test_url_that_would_be_misread_is_refused_without_its_password(name, url):
+    with pytest.raises(UserError, match=f"{name}: write it like") as raised:
+        load_settings(**{name: url})
     assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("database", "broker"),
+    [
+        ("postgresql:///site?host=/run/postgresql", "redis://redis"),
+        ("postgres://me@azure:a/b+%40=@[::1]:5432/site", "rediss://:a@b%2F@[::1]:1/2?ssl_x=/a@b"),
+    ],
+)
+def test_urls_that_the_drivers_read_are_accepted(database, broker):
+    settings = load_settings(database_url=database, broker_url=broker)
+    assert (settings.database_url, settings.broker_url) == (database, broker)
+
+
+@pytest.mark.parametrize("name", ["data_dir", "weights", "cache_dir"])
+def test_folder_may_begin_at_home(tmp_path, monkeypatch, name):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    assert getattr(load_settings(**{name: "~/ours"}), name) == tmp_path / "home/ours"

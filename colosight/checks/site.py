@@ -18,6 +18,7 @@ from models.findings import Status
 from models.pipeline import Pipeline
 from service.dicom import receive, tls
 from service.media.pictures import ArrayPicture
+from service.pathology.histology import Vocabulary
 from service.settings import Settings
 from service.store.database import SQLITE_FILE
 from service.store.health import Health, read_health
@@ -28,6 +29,7 @@ def check_settings(settings: Settings) -> Iterator[Note]:
     receive.check_exposure(settings)
     access.check_exposure(settings)
     tls.client_context(settings)
+    Vocabulary(settings.synonyms)
     yield Note(Level.OK, "They are valid.")
     if not settings.destinations and not settings.shadow:
         yield Note(Level.WARNING, "No results will be sent. Add a [[destinations]] entry.")
@@ -104,6 +106,8 @@ def check_ports(settings: Settings) -> Iterator[Note]:
         "dicom": (settings.dicom_host, settings.dicom_port),
         "http": (settings.http_host, settings.http_port),
     }
+    if settings.dicom_port == settings.http_port:
+        yield Note(Level.PROBLEM, "DICOM and HTTP have one port. Change dicom_port or http_port.")
     for name, (host, port) in ports.items():
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from colosight.options import Config, Device, Json, Weights
+from colosight.printing import print_report, print_table, progress_bar, say
+from colosight.signals import unwind_when_ended
 from service.errors import UserError
 
 if TYPE_CHECKING:
@@ -37,6 +39,7 @@ def analyze(
     from models.pipeline import Pipeline
 
     settings = load_settings(config, device=device, weights=weights, log_level="error")
+    unwind_when_ended()
     with ThreadPoolExecutor(1) as background:
         pipeline = background.submit(
             Pipeline, settings.weights, settings.device, settings.cache_dir, settings.threads
@@ -44,7 +47,6 @@ def analyze(
         from colosight.offline.document import document
         from colosight.offline.inputs import find_files
         from colosight.offline.run import examine, temporary_site
-        from colosight.printing import progress_bar
         from service import logs
 
         logs.configure(settings, "analyze")
@@ -71,17 +73,12 @@ def analyze(
 def _prepare(out: Path) -> None:
     from colosight.offline.saving import holds_results
 
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"The folder {out} can't be made: {error.strerror}.") from error
+    out.mkdir(parents=True, exist_ok=True)
     if holds_results(out):
         raise UserError(f"{out} holds an earlier run's results. Remove them, or name another.")
 
 
 def _print(examined: list["Examined"], found: dict[str, Any]) -> None:
-    from colosight.printing import print_report, print_table, say
-
     for one, study in zip(examined, found["studies"], strict=True):
         say(f"Study {one.uid}" if one.uid else "Files without a study")
         if study["reason"]:

@@ -1,13 +1,12 @@
 """`colosight demo`: the whole path, on this machine, with nothing to set up."""
 
-import signal
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from colosight.options import Device, Weights
+from colosight.signals import unwind_when_ended
 from service.errors import UserError
 
 app = typer.Typer()
@@ -36,7 +35,5 @@ def demo(
         if not files:
             raise UserError(f"{folder} holds nothing outside {out}. Name another --out.")
     given = {"--device": device, "--weights": weights}
-    # So that the service is stopped and its folder removed, as on Ctrl-C.
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    unwind_when_ended()
     demonstrate(files, out, [f"{name}={value}" for name, value in given.items() if value])

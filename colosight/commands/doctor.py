@@ -4,12 +4,22 @@ import json
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
 from colosight.checks import Check, Level, Note
-from colosight.options import Config, DataDir, Device, Json, Weights
+from colosight.options import (
+    AeTitle,
+    Config,
+    DataDir,
+    Destinations,
+    Device,
+    DicomPort,
+    HttpPort,
+    Json,
+    Weights,
+)
 from colosight.printing import say
 from models.errors import ModelError
 from service.errors import UserError
@@ -21,13 +31,10 @@ app = typer.Typer()
 def doctor(
     config: Config = None,
     data_dir: DataDir = None,
-    destination: Annotated[
-        list[str] | None,
-        typer.Option(metavar="AET@HOST:PORT", help="Check this one. May be repeated."),
-    ] = None,
-    ae_title: Annotated[str | None, typer.Option(show_default="COLOSIGHT")] = None,
-    dicom_port: Annotated[int | None, typer.Option(show_default="11112")] = None,
-    http_port: Annotated[int | None, typer.Option(show_default="8080")] = None,
+    destination: Destinations = None,
+    ae_title: AeTitle = None,
+    dicom_port: DicomPort = None,
+    http_port: HttpPort = None,
     device: Device = None,
     weights: Weights = None,
     as_json: Json = False,

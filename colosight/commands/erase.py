@@ -47,7 +47,7 @@ def erase(
         typer.confirm("Erase this patient for good?", abort=True)
     if patient:
         done = erasure.erase_patient(store, patient.id, by)
-        print(f"Erased {done.studies} studies and {done.files} files.")
+        print(f"Erased. Studies: {done.studies}. Files: {done.files}.")
     else:
         erasure.erase_pathology(store, patient_id or "", by)
         print("Erased their pathology rows.")

@@ -1,11 +1,12 @@
-"""`colosight evaluate`."""
+"""`colosight evaluate`: measure weights on labelled images."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from colosight.options import Device, Json, Weights
+from colosight.options import Config, Data, Device, Json, Weights
+from colosight.printing import print_table, progress_bar, say
 
 if TYPE_CHECKING:
     from models.evaluation.measures import Measure
@@ -15,10 +16,7 @@ app = typer.Typer()
 
 @app.command()
 def evaluate(
-    data: Annotated[
-        list[Path],
-        typer.Argument(help="Manifests, folders with images/ and masks/, or a folder per class."),
-    ],
+    data: Data,
     weights: Weights = None,
     split: Annotated[
         Literal["test", "val", "train", "all"],
@@ -28,6 +26,7 @@ def evaluate(
     compare: Annotated[
         Path | None, typer.Option(help="Other weights, for McNemar's test of the two detectors.")
     ] = None,
+    config: Config = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
@@ -36,7 +35,7 @@ def evaluate(
     from dataclasses import asdict
     from importlib.util import find_spec
 
-    from colosight.printing import print_table, progress_bar, say
+    from colosight.configuration import load_settings
     from models.data.reading import read_samples
     from models.errors import ModelError
     from models.evaluation import measures
@@ -44,20 +43,19 @@ def evaluate(
     from models.pipeline import Pipeline
     from service.media.images import open_image
 
+    settings = load_settings(config, device=device, weights=weights)
     everything = read_samples(data)
     samples = [sample for sample in everything if split in ("all", sample.split)]
     if not samples:
         raise ModelError(f"None of the {len(everything)} images is in {split}. Use --split all.")
     if out:
         if not find_spec("matplotlib"):
-            raise ModelError("The plots need Matplotlib. Install colosight[train], or omit --out.")
-        try:
-            out.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise ModelError(f"{out} can't be made: {error.strerror}. Name another.") from error
+            raise ModelError("The plots need Matplotlib. Install it with pip, or omit --out.")
+        out.mkdir(parents=True, exist_ok=True)
 
-    pipeline = Pipeline(weights, device or "auto")
-    rival = Pipeline(compare, device or "auto") if compare else None
+    where = settings.device, settings.cache_dir, settings.threads
+    pipeline = Pipeline(settings.weights, *where)
+    rival = Pipeline(compare, *where) if compare else None
     with progress_bar("Evaluating", len(samples)) as progress:
         outcomes = run_samples(samples, pipeline, open_image, progress)
     model_set = pipeline.model_set

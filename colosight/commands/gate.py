@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from colosight.options import By, Config, DataDir, Json, open_site
+from colosight.options import LARGEST_ID, By, Config, DataDir, Json, open_site
+from colosight.printing import print_table, say
 
 if TYPE_CHECKING:
     from service.actions.gate import StratumStatus
@@ -39,8 +40,6 @@ def status(config: Config = None, data_dir: DataDir = None, as_json: Json = Fals
         print(json.dumps(document, indent=2, default=str))
         return
 
-    from colosight.printing import say
-
     if found.enabled:
         say(f"Diagnose-and-leave was enabled by {found.enabled_by} on {found.since:%Y-%m-%d}.")
     else:
@@ -57,7 +56,6 @@ def status(config: Config = None, data_dir: DataDir = None, as_json: Json = Fals
 @app.command()
 def enable(by: By, config: Config = None, data_dir: DataDir = None) -> None:
     """Let candidates carry the flag wherever a gate is open, and begin to draw audits."""
-    from colosight.printing import say
     from service.actions import gate
 
     store = open_site(config, data_dir)
@@ -68,6 +66,8 @@ def enable(by: By, config: Config = None, data_dir: DataDir = None) -> None:
         "\n".join(f"Open: {_name(s)}" for s in strata)
         or "No gate is open, so no flag is given yet."
     )
+    if overdue := sum(stratum.overdue for stratum in strata):
+        say(f"Candidates overdue for a result: {overdue}. Chase them: misses come late.")
 
 
 @app.command()
@@ -81,33 +81,23 @@ def suspend(by: By, config: Config = None, data_dir: DataDir = None) -> None:
 
 @app.command()
 def cases(
-    stratum: Annotated[int, typer.Argument(help="Its number in `gate status`.")],
+    stratum: Annotated[
+        int, typer.Argument(min=1, max=LARGEST_ID, help="Its number in `gate status`.")
+    ],
     awaited: Annotated[bool, typer.Option("--awaited", help="Those with no result.")] = False,
     config: Config = None,
     data_dir: DataDir = None,
 ) -> None:
     """A stratum's misses, or its candidates that await pathology."""
-    from colosight.printing import print_table
     from service.actions import gate
     from service.clinical.gate import MISSES, Outcome
 
-    found = gate.cases(
-        open_site(config, data_dir), stratum, [Outcome.AWAITED] if awaited else MISSES
+    outcomes = [Outcome.AWAITED] if awaited else MISSES
+    rows = (
+        (c.examined_on, c.accession, c.patient_id or "erased", c.lesion, c.outcome, "yes" * c.audit)
+        for c in gate.cases(open_site(config, data_dir), stratum, outcomes)
     )
-    print_table(
-        ("Examined", "Accession", "Patient ID", "Lesion", "Outcome", "Audit"),
-        (
-            (
-                c.examined_on,
-                c.accession or "",
-                c.patient_id or "erased",
-                c.lesion,
-                c.outcome,
-                "yes" * c.audit,
-            )
-            for c in found
-        ),
-    )
+    print_table(("Examined", "Accession", "Patient ID", "Lesion", "Outcome", "Audit"), rows)
 
 
 def _name(stratum: "StratumStatus") -> str:
@@ -138,7 +128,6 @@ def _document(store: "Store", stratum: "StratumStatus") -> dict[str, Any]:
 
 
 def _print_stratum(store: "Store", stratum: "StratumStatus") -> None:
-    from colosight.printing import print_table, say
     from service.actions.gate import to_recall
     from service.clinical.figures import SODA_SENSITIVITY, SODA_SPECIFICITY
     from service.clinical.gate import Outcome
@@ -175,8 +164,6 @@ def _print_stratum(store: "Store", stratum: "StratumStatus") -> None:
 
 
 def _print_figures(figures: list["ScoreFigures"]) -> None:
-    from colosight.printing import say
-
     for figure in figures:
         if figure.site is None:
             note = f" ({DEMONSTRATION})" * figure.demonstration

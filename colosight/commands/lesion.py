@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from colosight.options import By, Config, DataDir, open_site
+from colosight.options import By, Config, DataDir, StudyKey, find_study_id, open_site
+from colosight.printing import say
 from service.clinical.notes import read_exclusions, read_note, read_size
 from service.clinical.terms import Done, Exclusion, Site
 from service.errors import UserError
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, help="Record site, size and exclusions; see the verdicts.")
 
-StudyKey = Annotated[str, typer.Argument(metavar="STUDY", help="Its accession number or UID.")]
 Numbers = Annotated[
     list[int], typer.Argument(min=1, max=9999, help="Lesion numbers from the report.")
 ]
@@ -111,14 +111,12 @@ def exclude(
 def _save(
     store: "Store", key: str, changes: Sequence["StudyEdit"], by: str, only: Sequence[int] = ()
 ) -> None:
-    from colosight.printing import say
     from service.actions.lesions import edit_study
     from service.report.wording import word
     from service.store.assessment import read_assessment
-    from service.store.studies import find_study, load_study
+    from service.store.studies import load_study
 
-    with store.read() as session:
-        study_id = find_study(session, key).id
+    study_id = find_study_id(store, key)
     if changes:
         edit_study(store, study_id, changes, by)
         say("Saved. The service issues a new revision if the report changes.")

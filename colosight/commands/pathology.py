@@ -8,14 +8,26 @@ from typing import Annotated
 
 import typer
 
-from colosight.options import By, Config, DataDir, Json, open_site
+from colosight.options import (
+    LARGEST_ID,
+    By,
+    Config,
+    DataDir,
+    Json,
+    StudyKey,
+    find_study_id,
+    open_site,
+)
+from colosight.printing import print_table, say
 from service.errors import UserError
 from service.pathology.rows import DateOrder
 
 app = typer.Typer(no_args_is_help=True, help="Import and match the laboratory's results.")
 
-JarId = Annotated[int, typer.Argument(metavar="JAR", help="Its number in `waiting` or `show`.")]
-StudyKey = Annotated[str, typer.Argument(metavar="STUDY", help="Its accession number or UID.")]
+JarId = Annotated[
+    int,
+    typer.Argument(metavar="JAR", min=1, max=LARGEST_ID, help="Its number in `waiting` or `show`."),
+]
 _SHORT_FILE = 100
 
 
@@ -32,7 +44,6 @@ def import_file(
     as_json: Json = False,
 ) -> None:
     """Store a file's results and match them. Exits with 1 if a row was refused."""
-    from colosight.printing import print_table, say
     from service.actions.pathology import import_pathology
     from service.pathology.sheets import MAX_BYTES
 
@@ -60,12 +71,12 @@ def import_file(
             (
                 (
                     r.row,
-                    r.examination or "",
+                    r.examination,
                     r.histology or r.text,
                     _listed(r.lesions),
                     r.status,
-                    r.change or "",
-                    r.reason or "",
+                    r.change,
+                    r.reason,
                 )
                 for r in sorted(rows, key=lambda row: row.status != "refused")[:_SHORT_FILE]
             ),
@@ -75,9 +86,10 @@ def import_file(
         if result.ignored_columns:
             say(f"Columns that were not used: {', '.join(result.ignored_columns)}.")
     if refused := result.counts["refused"]:
-        raise UserError(
-            f"Rows of {file.name} that were refused: {refused}. Mend them, and import it again."
-        )
+        step = "Mend them, and import it again."
+        if not dates and any("day first" in (row.reason or "") for row in result.rows):
+            step += " For dates, add --dates day-first or --dates month-first."
+        raise UserError(f"Rows of {file.name} that were refused: {refused}. {step}")
 
 
 @app.command()
@@ -87,13 +99,12 @@ def waiting(
     data_dir: DataDir = None,
 ) -> None:
     """The jars that wait for a person or for their examination."""
-    from colosight.printing import print_table
     from service.actions.pathology import waiting_jars
 
     total, jars = waiting_jars(open_site(config, data_dir), limit=limit)
     print_table(
         ("Jar", "Examination", "Label", "Site", "Result", "Why"),
-        ((j.id, j.examination, j.label, j.site or "", j.text, j.reason) for j in jars),
+        ((j.id, j.examination, j.label, j.site, j.text, j.reason) for j in jars),
     )
     print(f"\n{len(jars)} of {total}. Settle them with `pathology assign` and `pathology correct`.")
 
@@ -101,14 +112,10 @@ def waiting(
 @app.command()
 def show(study: StudyKey, config: Config = None, data_dir: DataDir = None) -> None:
     """An examination's jars, each with its history."""
-    from colosight.printing import say
     from service.actions.pathology import study_jars
-    from service.store.studies import find_study
 
     store = open_site(config, data_dir)
-    with store.read() as session:
-        study_id = find_study(session, study).id
-    jars = study_jars(store, study_id)
+    jars = study_jars(store, find_study_id(store, study))
     for jar, versions in jars:
         result = jar.histology or jar.text
         match = jar.reason or (f"Lesion {_listed(jar.lesions)}." if jar.lesions else "No lesion.")
@@ -134,15 +141,13 @@ def assign(
 ) -> None:
     """Say which lesions a jar holds."""
     from service.actions.pathology import assign_jar, find_jar
-    from service.store.studies import find_study
 
     if none == bool(lesions):
         raise UserError("Give either the jar's lesion numbers or --none.")
     store = open_site(config, data_dir)
     study_id = find_jar(store, jar).study_id
     if study:
-        with store.read() as session:
-            study_id = find_study(session, study).id
+        study_id = find_study_id(store, study)
     elif lesions and study_id is None:
         raise UserError(f"Jar {jar} has no examination. Name one with --study.")
     assign_jar(store, jar, study_id, lesions or (), by, rematch_reason=rematch)

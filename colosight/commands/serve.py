@@ -4,7 +4,17 @@ from typing import Annotated
 
 import typer
 
-from colosight.options import Config, DataDir, Device, Weights, open_store
+from colosight.options import (
+    AeTitle,
+    Config,
+    DataDir,
+    Destinations,
+    Device,
+    DicomPort,
+    HttpPort,
+    Weights,
+    open_store,
+)
 
 app = typer.Typer()
 
@@ -13,13 +23,10 @@ app = typer.Typer()
 def serve(
     config: Config = None,
     data_dir: DataDir = None,
-    dicom_port: Annotated[int | None, typer.Option(show_default="11112")] = None,
-    http_port: Annotated[int | None, typer.Option(show_default="8080")] = None,
-    ae_title: Annotated[str | None, typer.Option(show_default="COLOSIGHT")] = None,
-    destination: Annotated[
-        list[str] | None,
-        typer.Option(metavar="AET@HOST:PORT", help="Where results go. May be repeated."),
-    ] = None,
+    dicom_port: DicomPort = None,
+    http_port: HttpPort = None,
+    ae_title: AeTitle = None,
+    destination: Destinations = None,
     quiet_seconds: Annotated[
         float | None, typer.Option(help="Report a study after this silence.", show_default="15")
     ] = None,

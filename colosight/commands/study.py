@@ -1,10 +1,12 @@
 """`colosight study`: see where a study stands, and move it on."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from colosight.options import By, Config, DataDir, open_site
+from colosight.options import LARGEST_ID, By, Config, DataDir, StudyKey, find_study_id, open_site
+from colosight.printing import print_table, say
 from service.errors import UserError
 
 if TYPE_CHECKING:
@@ -12,7 +14,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, help="See where a study stands, and move it on.")
 
-StudyKey = Annotated[str, typer.Argument(metavar="STUDY", help="Its accession number or UID.")]
 Captures = Annotated[
     list[int] | None,
     typer.Argument(help="Capture numbers from `study show`.", show_default="all that are held"),
@@ -24,14 +25,13 @@ def list_studies(
     state: Annotated[
         str | None, typer.Option(help="Only analysing, reported, held, failed or ignored.")
     ] = None,
-    limit: Annotated[int, typer.Option(min=1)] = 30,
+    limit: Annotated[int, typer.Option(min=1, max=LARGEST_ID)] = 30,
     config: Config = None,
     data_dir: DataDir = None,
 ) -> None:
     """The studies that arrived last."""
     from sqlalchemy import select
 
-    from colosight.printing import print_table
     from service.store.tables.studies import Study, StudyState
 
     latest = select(Study).order_by(Study.last_capture_at.desc()).limit(limit)
@@ -41,7 +41,7 @@ def list_studies(
         latest = latest.filter_by(state=StudyState(state))
     with open_site(config, data_dir).read() as session:
         rows = [
-            (s.accession or s.uid, f"{s.examined_at:%Y-%m-%d %H:%M}", s.state, s.reason or "")
+            (s.accession or s.uid, f"{s.examined_at:%Y-%m-%d %H:%M}", s.state, s.reason)
             for s in session.scalars(latest)
         ]
     print_table(("Study", "Examined", "State", "Why"), rows)
@@ -50,7 +50,6 @@ def list_studies(
 @app.command()
 def show(study: StudyKey, config: Config = None, data_dir: DataDir = None) -> None:
     """Why a study has, or hasn't, a report in the PACS."""
-    from colosight.printing import print_table, say
     from service.actions.holds import held_captures
     from service.store.standing import standing
     from service.store.studies import find_study
@@ -64,7 +63,7 @@ def show(study: StudyKey, config: Config = None, data_dir: DataDir = None) -> No
             c.id: f"{c.patient_name} (ID {c.patient_id})" for c in held_captures(store, found.id)
         }
         rows = [
-            (c.id, c.number or "", c.status, " ".join(filter(None, (c.reason, held.get(c.id)))))
+            (c.id, c.number, c.status, " ".join(filter(None, (c.reason, held.get(c.id)))))
             for c in found.captures
         ]
         print_table(("Capture", "Image", "Status", "Why"), rows)
@@ -76,7 +75,7 @@ def retry(study: StudyKey, by: By, config: Config = None, data_dir: DataDir = No
     from service.actions import studies
 
     store = open_site(config, data_dir)
-    studies.retry(store, study_id := _find(store, study), by)
+    studies.retry(store, study_id := find_study_id(store, study), by)
     _say_standing(store, study_id)
 
 
@@ -89,12 +88,9 @@ def withdraw(
     data_dir: DataDir = None,
 ) -> None:
     """Take captures out of a study."""
-    from service.actions import holds
+    from service.actions.holds import withdraw_captures
 
-    store = open_site(config, data_dir)
-    study_id = _find(store, study)
-    holds.withdraw_captures(store, study_id, captures or _held(store, study_id), by)
-    _say_standing(store, study_id)
+    _settle(withdraw_captures, open_site(config, data_dir), study, captures, by)
 
 
 @app.command()
@@ -106,12 +102,9 @@ def keep(
     data_dir: DataDir = None,
 ) -> None:
     """Count held or withdrawn captures as this study's and its patient's."""
-    from service.actions import holds
+    from service.actions.holds import keep_captures
 
-    store = open_site(config, data_dir)
-    study_id = _find(store, study)
-    holds.keep_captures(store, study_id, captures or _held(store, study_id), by)
-    _say_standing(store, study_id)
+    _settle(keep_captures, open_site(config, data_dir), study, captures, by)
 
 
 @app.command()
@@ -126,29 +119,29 @@ def reassign(
     from service.actions import holds
 
     store = open_site(config, data_dir)
-    holds.reassign_study(store, study_id := _find(store, study), capture, by)
+    holds.reassign_study(store, study_id := find_study_id(store, study), capture, by)
     _say_standing(store, study_id)
 
 
-def _find(store: "Store", key: str) -> int:
-    from service.store.studies import find_study
-
-    with store.read() as session:
-        return find_study(session, key).id
-
-
-def _held(store: "Store", study_id: int) -> list[int]:
+def _settle(
+    action: Callable[["Store", int, list[int], str], None],
+    store: "Store",
+    key: str,
+    captures: list[int] | None,
+    by: str,
+) -> None:
     from service.actions.holds import held_captures
 
-    if held := [capture.id for capture in held_captures(store, study_id)]:
-        return held
-    raise UserError(
-        "This study has no held capture. Name captures by their numbers in `study show`."
-    )
+    study_id = find_study_id(store, key)
+    if not (captures := captures or [held.id for held in held_captures(store, study_id)]):
+        raise UserError(
+            "This study has no held capture. Name captures by their numbers in `study show`."
+        )
+    action(store, study_id, captures, by)
+    _say_standing(store, study_id)
 
 
 def _say_standing(store: "Store", study_id: int) -> None:
-    from colosight.printing import say
     from service.store.standing import standing
     from service.store.tables.studies import Study
 

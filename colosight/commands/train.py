@@ -1,4 +1,4 @@
-"""`colosight train`."""
+"""`colosight train`: fit one network, and choose its thresholds."""
 
 import math
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from colosight.options import Device
+from colosight.options import Data, Device
 
 app = typer.Typer()
 
@@ -16,16 +16,16 @@ def train(
     network: Annotated[
         Literal["detector", "classifier", "crcnet", "light"], typer.Argument(help="What to train.")
     ],
-    data: Annotated[
-        list[Path],
-        typer.Argument(help="Manifests, folders with images/ and masks/, or a folder per class."),
-    ],
+    data: Data,
     out: Annotated[Path, typer.Option(help="The weights folder to write into.")] = Path("runs"),
     recipe: Annotated[
         str, typer.Option(help="finetune; from ImageNet, quick (CPU) or full (GPU); or paper.")
     ] = "finetune",
     weights: Annotated[
         Path | None, typer.Option(help="The weights to fine-tune.", show_default="the shipped")
+    ] = None,
+    size: Annotated[
+        int | None, typer.Option(min=64, max=1024, help="The input's side, a multiple of 32 px.")
     ] = None,
     epochs: Annotated[float | None, typer.Option(min=0.01, show_default="the recipe's")] = None,
     minutes: Annotated[
@@ -46,6 +46,7 @@ def train(
     from rich.console import Console
     from rich.progress import Progress, TaskID, TextColumn
 
+    from colosight.configuration import load_settings
     from models.data.reading import read_samples
     from models.errors import ModelError
     from models.training import run
@@ -57,11 +58,12 @@ def train(
         out=out,
         recipe=recipe,
         start=weights,
+        size=size,
         epochs=epochs,
         minutes=minutes,
         folds=folds or 0,
         seed=seed,
-        device=device or "auto",
+        device=load_settings(device=device).device,
         resume=resume,
     )
     console = Console(stderr=True)
@@ -84,6 +86,6 @@ def train(
             raise ModelError(f"Training stopped: {error}. Mend that, and add --resume.") from error
 
     for name, value in written.card.figures.items():
-        typer.echo(f"Held out, {name}: {value:.3f}")
-    typer.echo(f"Wrote {written.path}. Measure it with `colosight evaluate DATA --weights {out}`,")
-    typer.echo(f"and serve it by setting COLOSIGHT_WEIGHTS={out.resolve()}.")
+        print(f"Held out, {name}: {value:.3f}")
+    print(f"Wrote {written.path}. Measure it with `colosight evaluate DATA --weights {out}`,")
+    print(f"and serve it by setting COLOSIGHT_WEIGHTS={out.resolve()}.")

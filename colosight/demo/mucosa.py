@@ -94,9 +94,7 @@ def _wall(random: Generator) -> _Tissue:
     )
     blood = 0.06 * _noise(random, 70) + 0.025 * _noise(random, 9)
     blood += _vessels(random) * (1 - 0.3 * crest * height) * np.minimum(3 * radius, 1)
-    facing = crest * height * np.clip(_noise(random, 90), 0, 1.3) + 0.25 * _noise(random, 40).clip(
-        0
-    )
+    facing = crest * height * _noise(random, 90).clip(0, 1.3) + 0.25 * _noise(random, 40).clip(0)
     return _Tissue(light, blood, _glints(random, facing * np.minimum(light, 1)))
 
 

@@ -18,22 +18,7 @@ from service.store import arrivals
 from service.store.database import Store
 from service.store.tables.studies import Capture, CaptureStatus, Origin
 
-_MEANT = frozenset(
-    [
-        ".avi",
-        ".bmp",
-        ".dcm",
-        ".dicom",
-        ".jpeg",
-        ".jpg",
-        ".mov",
-        ".mp4",
-        ".png",
-        ".tif",
-        ".tiff",
-        ".webp",
-    ]
-)
+_MEANT = frozenset(".avi .bmp .dcm .dicom .jpeg .jpg .mov .mp4 .png .tif .tiff .webp".split())
 """In a folder, a file with such a name is reported as failed if it can't be read."""
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ from PIL import Image
 from pydicom import dcmread, uid
 
 from colosight.demo import phantom
+from tests.support.programs import wait_for
 from tests.support.service import COLOSIGHT, save
 
 
@@ -85,6 +87,14 @@ def test_text_names_the_lesion_and_the_demonstration_weights(folder):
     said = analyze("2.png", "11 [black].jpg", cwd=folder).stdout
     for words in ("lesion 1", "11 [black].jpg", "demonstration model", "not a certified"):
         assert words in said
+
+
+def test_run_that_is_ended_leaves_no_patient_data(folder, tmp_path):
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen([*COLOSIGHT, "analyze", folder], env=environment) as run:
+        wait_for(lambda: list(tmp_path.glob("*/colosight.db")), every=0.005)
+        run.terminate()
+    assert (run.returncode, list(tmp_path.glob("colosight-*"))) == (143, [])
 
 
 WATCHED = """

@@ -93,3 +93,13 @@ def test_a_taken_port_and_a_full_disk_are_problems(tmp_path):
         settings = Settings(data_dir=tmp_path, limits={"free_disk_mb": 2**40}, **ports)
         assert "Change dicom_host or dicom_port" in said(site.check_ports(settings), Level.PROBLEM)
     assert "Make room" in said(site.check_folder(settings), Level.PROBLEM)
+
+
+def test_one_port_for_both_and_an_unknown_synonym_are_problems(tmp_path):
+    port = free_port()
+    settings = Settings(
+        data_dir=tmp_path, dicom_port=port, http_port=port, synonyms={"TA": "adnoma"}
+    )
+    assert "have one port" in said(site.check_ports(settings), Level.PROBLEM)
+    with pytest.raises(UserError, match="no term that we know"):
+        list(site.check_settings(settings))

@@ -57,6 +57,13 @@ def test_refused_row_fails_the_import_after_the_others_are_stored(store, run, tm
     assert tally(store) == (1, 1)
 
 
+def test_date_that_reads_both_ways_names_the_option(store, run, tmp_path):
+    (file := tmp_path / "lab.csv").write_text("patient_id,exam date,histology\nP,01/02/2026,HP\n")
+    with pytest.raises(UserError, match="--dates day-first"):
+        run(pathology, "import", file)
+    assert "1 " in run(pathology, "import", file, "--dates", "day-first").partition("Rows:")[2]
+
+
 def test_site_size_and_exclusions_are_entered_by_command(store, run):
     study = examine(store, "A", shot(finding(), comments=""))
     assert "It measures 3.5 mm." in run(lesion, "set", "A", 1, "--site", "Rectum", "--size", "3,5")

@@ -1,11 +1,15 @@
 import subprocess
+from contextlib import closing
 from importlib import import_module
 
 import pytest
+from sqlalchemy import text
 from typer.testing import CliRunner
 
-from colosight.commands import study
+from colosight.commands import study, user
 from colosight.main import COMMANDS
+from colosight.options import open_store
+from service.settings import Settings
 from tests.support.service import COLOSIGHT
 from tests.support.studies import captures, receive, work
 
@@ -23,6 +27,7 @@ def test_every_listed_command_has_its_help(name):
         (["study", "list", "--data-dir", "mistyped"], "There is no Colosight site in"),
         (["serve", "--destination", "pacs:104"], "neither AET@host:port nor"),
         (["serve", "--config", "missing.toml"], "missing.toml can't be read"),
+        (["evaluate", ".", "--config", "missing.toml"], "missing.toml can't be read"),
         (["worker"], "needs the site's database_url and broker_url"),
     ],
 )
@@ -51,3 +56,23 @@ def test_administrator_finds_and_settles_a_held_study(store):
     work(store)
     assert "Withdrawn by admin" in run("show", "A1")
     assert "reported" in run("list")
+
+
+def test_audit_log_names_the_person_behind_sudo(store):
+    def run(*arguments):
+        line = [*arguments, "--data-dir", str(store.settings.data_dir)]
+        sudo = {"USER": "colosight", "LOGNAME": "colosight", "SUDO_USER": "k.berg"}
+        return CliRunner().invoke(user.app, line, env=sudo, catch_exceptions=False).stdout
+
+    assert "No accounts yet" in run("list")
+    run("add", "r.lee")
+    assert run("list").splitlines()[1].split() == ["r.lee", "reader", "none", "0"]
+    assert "k.berg" in run("audit")
+
+
+def test_database_that_fails_within_a_command_gets_one_line(tmp_path):
+    with closing(open_store(Settings(data_dir=tmp_path))) as store, store.write() as session:
+        session.execute(text("ALTER TABLE studies RENAME TO lost"))
+    command = [*COLOSIGHT, "study", "list", "--data-dir", tmp_path]
+    [line] = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    assert "The database failed: no such table" in line

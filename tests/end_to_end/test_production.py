@@ -199,5 +199,5 @@ def test_running_site_is_backed_up_restored_moved_and_erased_from(hospital, post
     copy.run("move", url)
     copy.environment["COLOSIGHT_DATABASE_URL"] = url
     assert copy.run(*show).stdout == hospital.service.run(*show).stdout
-    assert "Erased 1 studies" in copy.run("erase", datasets[0].PatientID, "--yes").stdout
+    assert "Erased. Studies: 1." in copy.run("erase", datasets[0].PatientID, "--yes").stdout
     assert "No study" in copy.run(*show, check=False).stderr
