@@ -26,6 +26,8 @@ def upgrade(store: Store) -> None:
         connection = session.connection()
         if connection.dialect.name == "postgresql":
             connection.execute(text("SELECT pg_advisory_xact_lock(:id)"), {"id": _POSTGRESQL_LOCK})
+        else:
+            _stop_cascades(connection)
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
         try:
@@ -34,6 +36,16 @@ def upgrade(store: Store) -> None:
             raise UserError(
                 f"The database was written by a newer Colosight ({error}). Install that version."
             ) from error
+
+
+def _stop_cascades(connection: Connection) -> None:
+    """SQLite alters a table by copying and dropping it, which would delete all that refers to it.
+
+    The pragma works only between transactions, and the connection is never used again.
+    """
+    connection.detach()
+    for statement in ("COMMIT", "PRAGMA foreign_keys=OFF", "BEGIN IMMEDIATE"):
+        connection.exec_driver_sql(statement)
 
 
 def _is_current(connection: Connection) -> bool:
