@@ -59,6 +59,8 @@ _SIZE = re.compile(
 _NOT_THE_SIZE = re.compile(
     r"[>≥+]|\d ?[/⁄] ?\d|\b(?:over|more|least|larger|greater|bigger|margin|forceps|snare|cap"
     r"|clip|stalk|residual|remnant|fragments?)\b"
+    # In "4mm x 12" the 12 may be a second side, or a count.
+    rf"|{_UNIT} ?(?:[x×*~–-]|to|by) ?(?>{_NUMBER})(?![ -]?{_UNIT})"
 )
 _EXCLUSIONS = {
     Exclusion.IBD: r"ibd|uc|ced|crohns?|inflammatory bowel|pancolitis|colitis ulcerosa"

@@ -17,6 +17,8 @@ from service.pathology.histology import Vocabulary, is_pending
 from service.pathology.sheets import Line
 
 LONGEST_CELL = 4000
+_LONGEST_IDENTIFIER = 256
+"""Well over DICOM's 64, and within what PostgreSQL can index."""
 _EMPTY = {"", "-", "–", "na", "n/a", "null", "none", "unknown", "not stated", "nan"}
 _ANYWHERE = re.compile(r"(?:colon|colorectum|large (?:bowel|intestine))?(?:,? nos| polyp)?")
 
@@ -96,7 +98,7 @@ def _reference(cells: dict[str, str], order: DateOrder | None) -> Reference:
         if len(days) > 1:
             raise RowError(
                 f"The procedure date {written!r} could be day first or month first. "
-                "Say which with --dates, or write it as YYYY-MM-DD."
+                "Say which, or write it as YYYY-MM-DD."
             )
     return Reference(accession, patient, days.pop() if len(days) == 1 else None)
 
@@ -106,6 +108,8 @@ def _identifier(cells: dict[str, str], column: str) -> str:
     text = re.sub(r"""^="(.*)"$|^'(.*)""", lambda m: m[1] or m[2] or "", cells.get(column, ""))
     if re.fullmatch(r"\d[.,]\d+E\+\d+", text, re.IGNORECASE):
         raise RowError(f"A spreadsheet has rounded the {column} to {text}. Export it as text.")
+    if len(text) > _LONGEST_IDENTIFIER:
+        raise RowError(f"The {column} is over {_LONGEST_IDENTIFIER} characters long.")
     return text
 
 
@@ -115,13 +119,12 @@ def _readings(text: str) -> dict[DateOrder, date]:
     if re.fullmatch(r"[2-6]\d{4}(?:\.\d+)?", text):
         # A spreadsheet's count of days, shown where a cell has lost its format.
         return dict.fromkeys(DateOrder, date(1899, 12, 30) + timedelta(int(float(text))))
-    day = None
-    if len(text) > 40:
+    if len(text) > 40 or re.fullmatch(r"\d{6}", text):
         return {}
+    readings = {}
     if parts := re.match(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)", text):
         first, second, year = int(parts[1]), int(parts[3]), int(parts[4])
         orders = {DateOrder.DAY_FIRST: (second, first), DateOrder.MONTH_FIRST: (first, second)}
-        readings = {}
         for order, month_day in orders.items():
             with suppress(ValueError):
                 readings[order] = date(year if year > 99 else 2000 + year, *month_day)
@@ -129,12 +132,19 @@ def _readings(text: str) -> dict[DateOrder, date]:
         if parts[2] == ".":
             readings.pop(DateOrder.MONTH_FIRST, None)
         return readings
-    with suppress(ValueError, OverflowError):
-        # A part that the text leaves out would come from the default, so it shows as a difference.
-        defaults = (datetime(2000, 1, 1), datetime(2004, 3, 3))
-        days = {parser.parse(text, default=default, ignoretz=True).date() for default in defaults}
-        day = days.pop() if len(days) == 1 and not re.fullmatch(r"\d{6}", text) else None
-    return dict.fromkeys(DateOrder, day) if day else {}
+    # dateutil would swap the month and day of 2026-01-02 too.
+    year_first = re.match(r"\D*\d{4}", text)
+    for order in DateOrder:
+        dayfirst = order is DateOrder.DAY_FIRST and not year_first
+        with suppress(ValueError, OverflowError):
+            # A part that the text leaves out comes from the default, so it shows as a difference.
+            one, other = (
+                parser.parse(text, default=default, dayfirst=dayfirst, ignoretz=True).date()
+                for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
+            )
+            if one == other:
+                readings[order] = one
+    return readings
 
 
 def _numbers(text: str) -> tuple[int, ...] | None:

@@ -89,11 +89,13 @@ def test_merged_accession_cell_holds_for_each_of_its_rows():
     assert [row.reference.accession for row in rows(content)] == ["1234", "1234"]
 
 
-def test_ambiguous_date_is_refused_unless_its_order_is_given():
-    content = "patient_id,procedure_date,histology\nP,01/02/2026,HP"
+@pytest.mark.parametrize("written", ["01/02/2026", "01 02 2026", "Fri 01/02/26", "9:30 1-2-2026"])
+def test_ambiguous_date_is_refused_unless_its_order_is_given(written):
+    content = f"patient_id,procedure_date,histology\nP,{written},HP"
     with pytest.raises(RowError, match="day first or month first"):
         rows(content)
     assert rows(content, DateOrder.MONTH_FIRST)[0].reference.day == date(2026, 1, 2)
+    assert rows(content, DateOrder.DAY_FIRST)[0].reference.day == date(2026, 2, 1)
 
 
 @pytest.mark.parametrize(
@@ -104,6 +106,7 @@ def test_ambiguous_date_is_refused_unless_its_order_is_given():
         (",P,31/02/2026,HP", "no date"),
         (",P,,HP", "no examination"),
         ("1.23E+11,,,HP", "rounded"),
+        pytest.param(f"{'A' * 300},,,HP", "256 characters", id="long accession"),
     ],
 )
 def test_bad_row_is_refused_with_its_cause(line, cause):
