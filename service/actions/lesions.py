@@ -7,7 +7,7 @@ from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from service.actions import edits as e
-from service.errors import NotFoundError, UserError
+from service.errors import ConflictError, NotFoundError, UserError
 from service.store.assessment import assess
 from service.store.database import Store
 from service.store.jars import enter_result
@@ -25,6 +25,8 @@ def edit_study(
     with store.write() as session:
         lock_study(session, study_id)
         study = load_study(session, study_id)
+        if version not in (None, study.version):
+            raise ConflictError("Someone else has changed this study. Reload it and try again.")
         if not edits:
             return study.version
         # The models' calls are on record before anyone can edit them away.
@@ -32,7 +34,7 @@ def edit_study(
         done = [_apply(session, study, edit, who) for edit in edits]
         session.flush()
         assess(session, study, store.settings)
-        record_edit(session, study, who, " ".join(done), version=version)
+        record_edit(session, study, who, " ".join(done))
         return study.version
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import delete, exists, or_, select
 from sqlalchemy.orm import Session, joinedload, selectinload
 
-from service.errors import ConflictError, NotFoundError, UserError
+from service.errors import NotFoundError, UserError
 from service.store import jobs
 from service.store.tables.base import now
 from service.store.tables.findings import Frame, KeyFrame
@@ -106,15 +106,8 @@ def request_report(session: Session, study: Study) -> None:
     jobs.request(session, JobKind.REPORT, study.id, priority=priority(study), due_at=due_at)
 
 
-def record_edit(
-    session: Session, study: Study, who: str, what: str, *, version: int | None = None
-) -> None:
-    """Log a person's change to a locked study, and have it reported.
-
-    `version` is the study's as the person saw it. If it has moved on, the change is refused.
-    """
-    if version is not None and version != study.version:
-        raise ConflictError("Someone else has changed this study. Reload it and try again.")
+def record_edit(session: Session, study: Study, who: str, what: str) -> None:
+    """Log a person's change to a locked study, and have it reported."""
     study.version += 1
     session.add(Edit(study_id=study.id, who=who, what=what))
     # An edit made during a live procedure waits for its end, or each tap would be a revision.

@@ -256,6 +256,13 @@ def test_stale_edit_is_refused(store):
     assert shown(store, study).lesions[0].size_mm == 2
 
 
+def test_edit_of_a_lesion_that_someone_has_since_merged_is_a_conflict(store):
+    study = examine(store, "A", OK, shot(finding(look=1)))
+    edit(store, study, edits.Merge(lesions=[1, 2]))
+    with pytest.raises(ConflictError):
+        edit_study(store, study, [edits.SetSize(lesions=[2], size_mm=9)], "another", 0)
+
+
 @pytest.mark.parametrize(
     "study",
     [{"patient": None}, {"uid": "1.2", "model_set": replace(MODEL_SET, trained_on={"1.2"})}],
