@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import date
-from itertools import repeat
+from itertools import chain, repeat
 from operator import add
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from service.clinical.gate import (
     AUDITS,
-    RESULTS,
+    MISSES,
     Case,
     Gate,
     Outcome,
@@ -69,11 +69,11 @@ def _remembered(
 
 def _results(session: Session, stratum: StratumRow) -> list[Case]:
     places = select(Call.at, Call.patient, Call.number).where(Call.stratum_id == stratum.id)
-    cases: list[Case] = []
-    for outcome in RESULTS:
-        rows = plain_rows(session, places.where(Call.outcome == outcome))
-        cases += map(Case._make, map(add, rows, repeat((outcome,))))
-    return cases
+    right = plain_rows(session, places.where(Call.outcome == Outcome.RIGHT))
+    # Last, and in one query: PostgreSQL shows each query what has been committed since the one
+    # before, and a call that changes its outcome meanwhile mustn't slip between two of them.
+    missed = session.execute(places.add_columns(Call.outcome).where(Call.outcome.in_(MISSES)))
+    return list(map(Case._make, chain(map(add, right, repeat((Outcome.RIGHT,))), missed)))
 
 
 def plain_rows(session: Session, query: Select[*tuple[Any, ...]]) -> Sequence[tuple[Any, ...]]:
