@@ -87,11 +87,6 @@ def export_manifest(store: Store, folder: Path, who: str) -> Exported:
     return exported
 
 
-def _field(frame: Frame) -> tuple[int, int, int, int]:
-    x, y, width, height = frame.field or (0, 0, frame.capture.width, frame.capture.height)
-    return x, y, x + width, y + height
-
-
 def _save(store: Store, frame: Frame, folder: Path) -> dict[str, Any]:
     """Only the field of view, since the panel beside it shows the patient's name."""
     picture = Image.fromarray(open_frame(store, frame.capture_id, frame.number).rgb())
@@ -100,8 +95,10 @@ def _save(store: Store, frame: Frame, folder: Path) -> dict[str, Any]:
         if not finding.rejected:
             ImageDraw.Draw(mask).polygon([tuple(point) for point in finding.outline], fill=255)
     names = {"image": f"images/{frame.id}.jpg", "mask": f"masks/{frame.id}.png"}
-    picture.crop(_field(frame)).save(folder / names["image"], quality=95, subsampling=0)
-    mask.crop(_field(frame)).save(folder / names["mask"])
+    x, y, width, height = frame.field_of_view
+    corners = (x, y, x + width, y + height)
+    picture.crop(corners).save(folder / names["image"], quality=95, subsampling=0)
+    mask.crop(corners).save(folder / names["mask"])
     return names | {"light": frame.light, "source": "site"}
 
 
@@ -111,7 +108,7 @@ def _origin(capture: Capture, key: bytes) -> dict[str, Any]:
 
 
 def _lesions(frame: Frame, results: dict[int, Histology]) -> Iterator[dict[str, Any]]:
-    left, top, *_ = _field(frame)
+    left, top, *_ = frame.field_of_view
     standing = [finding for finding in frame.findings if not finding.rejected]
     if not standing:
         yield {"label": "normal", "label_origin": "clinician"}

@@ -1,6 +1,8 @@
 """Move a study on: end its procedure, retry what failed, or ask for an explanation."""
 
-from sqlalchemy import select
+from contextlib import suppress
+
+from sqlalchemy import select, update
 
 from service.errors import NotFoundError, UserError
 from service.store import jobs, reports, studies
@@ -41,10 +43,16 @@ def explain(store: Store, frame_id: int) -> bytes | None:
     """A frame's Guided Grad-CAM as a PNG, or None while it is being drawn: ask again."""
     with store.read() as session:
         frame = session.get(Frame, frame_id)
-        if frame is None or frame.malignancy_probability is None or frame.capture.path is None:
+        scored = frame and frame.malignancy_probability is not None
+        if not (frame and scored and store.spool.has(frame.capture.path)):
             raise NotFoundError("Only a white-light frame whose pixels are kept can be explained.")
         if frame.explanation:
-            return store.spool.path(frame.explanation).read_bytes()
+            with suppress(FileNotFoundError):
+                return store.spool.path(frame.explanation).read_bytes()
     with store.write() as session:
+        if lost := frame.explanation:
+            session.execute(
+                update(Frame).filter_by(id=frame_id, explanation=lost).values(explanation=None)
+            )
         jobs.request(session, JobKind.EXPLAIN, frame_id, priority=jobs.Priority.LIVE)
     return None

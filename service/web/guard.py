@@ -157,7 +157,7 @@ async def _store(request: Request) -> Store:
     return store
 
 
-Site = Annotated[Store, Depends(_store)]
+AppStore = Annotated[Store, Depends(_store)]
 Reader = Annotated[User, _needs(Role.READER)]
 Clinician = Annotated[User, _needs(Role.CLINICIAN)]
 Administrator = Annotated[User, _needs(Role.ADMINISTRATOR)]

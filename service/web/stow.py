@@ -19,7 +19,7 @@ from starlette.responses import Response
 from service.dicom import intake
 from service.dicom.header import HeaderError, read_header
 from service.store.database import Store
-from service.web.guard import Clinician, Site
+from service.web.guard import AppStore, Clinician
 
 router = APIRouter(prefix="/dicom-web", include_in_schema=False)
 
@@ -124,7 +124,7 @@ class _Upload:
 
 @router.post("/studies")
 @router.post("/studies/{study_uid}")
-async def store_instances(request: Request, store: Site, user: Clinician) -> Response:
+async def store_instances(request: Request, store: AppStore, user: Clinician) -> Response:
     if user.by != "token":
         raise HTTPException(403, "STOW-RS needs a token. See `colosight user token`.")
     # An account named like a caller's AE title has that caller's settings, such as `live`.

@@ -18,7 +18,7 @@ from service.actions.accounts import address
 from service.clinical.gate import Point
 from service.clinical.terms import Histology, Site
 from service.store.audit import Entry
-from service.store.tables.findings import Mark
+from service.store.tables.findings import Frame, Mark
 from service.web.spreadsheet import csv_lines
 from service.web.views import plot
 from tests.support import clinic, web
@@ -146,6 +146,21 @@ def test_a_picture_shows_the_field_of_view_in_its_own_colours(site):
     assert np.abs(plain.astype(int) - picture[y : y + height, x : x + width]).mean() < 4
     assert pixels("/api/v1/frames/1/picture?heat_map=true").mean() < 0.9 * plain.mean()
     assert pixels("/api/v1/findings/1/picture?side=64").shape == (64, 64, 3)
+
+
+def test_an_explanation_whose_file_is_lost_is_drawn_again(site):
+    examine(site, "Example", "A", scene(1, ADENOMA))
+    with site.write() as session:
+        session.get_one(Frame, 1).explanation = "00/lost.png"
+    assert web.client(site, "reader").get("/api/v1/frames/1/explanation").status_code == 202
+    with site.read() as session:
+        assert session.get_one(Frame, 1).explanation is None
+
+
+def test_a_pathology_file_may_be_larger_than_other_bodies(site):
+    file = {"file": b"accession,histology\nA,HP\n" + (b" " * 1023 + b"\n") * 2048}
+    answer = web.client(site, "clinician").post("/api/v1/pathology/imports", files=file)
+    assert answer.json()["counts"]["waiting"] == 1
 
 
 def test_the_audit_log_says_who_saw_and_changed_what_and_names_no_patient(site):

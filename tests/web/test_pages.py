@@ -135,6 +135,16 @@ def test_a_save_over_someone_elses_is_refused_and_keeps_what_was_typed(site, bro
         expect(page.get_by_label("Size in mm")).to_have_value("3")
 
 
+def test_a_save_that_a_proxy_turns_away_says_so(site, browser):
+    study_id = examine(site, "Example", "A", scene(3, TINY))
+    with web.tab(browser, site, "clinician") as page:
+        page.goto(f"/studies/{study_id}")
+        page.route("**/edits", lambda route: route.fulfill(status=502, body="<h1>Bad Gateway"))
+        page.get_by_label("Size in mm").fill("3")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("may not have been saved")
+
+
 def test_a_reader_can_toggle_layers_and_change_nothing(full, browser):
     with web.tab(browser, full.store, "reader") as page:
         page.goto(f"/studies/{full.flagged}")

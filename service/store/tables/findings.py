@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ForeignKey, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from models.findings import Light, ModelSet, Status, Typing
+from models.findings import Box, Light, ModelSet, Status, Typing
 from service.store.tables.base import Base, now
 from service.store.tables.studies import Capture, Study
 
@@ -77,6 +77,11 @@ class Frame(Base):
     findings: Mapped[list["Finding"]] = relationship(
         back_populates="frame", order_by="Finding.id", passive_deletes=True
     )
+
+    @property
+    def field_of_view(self) -> Box:
+        """The whole picture, where no field was found."""
+        return Box(*self.field or (0, 0, self.capture.width, self.capture.height))
 
 
 class KeyFrame(Base):

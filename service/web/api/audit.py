@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from service.store import audit
 from service.web.api.downloads import CSV, csv_download
-from service.web.guard import Administrator, Site
+from service.web.guard import Administrator, AppStore
 from service.web.parameters import Blankable, Id, Page, Paging, Text
 
 router = APIRouter(tags=["Audit log"])
@@ -25,7 +25,7 @@ class PagedLines(Lines, Paging):
 
 @router.get("/audit")
 def audit_log(
-    store: Site, user: Administrator, query: Annotated[PagedLines, Query()]
+    store: AppStore, user: Administrator, query: Annotated[PagedLines, Query()]
 ) -> Page[audit.Entry]:
     """The newest line first."""
     user.saw(store, "Saw the audit log.")
@@ -35,7 +35,7 @@ def audit_log(
 
 @router.get("/audit.csv", response_class=Response, responses=CSV)
 def export_audit_log(
-    store: Site, user: Administrator, query: Annotated[Lines, Query()]
+    store: AppStore, user: Administrator, query: Annotated[Lines, Query()]
 ) -> Response:
     user.saw(store, "Exported the audit log.")
     return csv_download("audit", audit.Entry, audit.entries(store, query.who, query.study_id))

@@ -9,7 +9,7 @@ from service.actions import pathology
 from service.clinical.terms import Histology
 from service.pathology.rows import DateOrder
 from service.pathology.sheets import MAX_BYTES
-from service.web.guard import Clinician, Reader, Site
+from service.web.guard import AppStore, Clinician, Reader
 from service.web.parameters import Blankable, Id, Paging, Text
 from service.web.views.jars import WaitingJars, jars_view
 
@@ -35,7 +35,7 @@ class Meaning(BaseModel):
 
 @router.post("/imports", max_body_size=LARGEST_UPLOAD)
 def import_file(
-    store: Site, user: Clinician, file: UploadFile, options: Annotated[Options, Query()]
+    store: AppStore, user: Clinician, file: UploadFile, options: Annotated[Options, Query()]
 ) -> pathology.ImportResult:
     """A CSV or Excel file. Importing it again changes nothing."""
     content, name = file.file.read(), file.filename or "The file"
@@ -44,14 +44,14 @@ def import_file(
 
 
 @router.get("/jars")
-def list_jars(store: Site, user: Reader, paging: Annotated[Paging, Query()]) -> WaitingJars:
+def list_jars(store: AppStore, user: Reader, paging: Annotated[Paging, Query()]) -> WaitingJars:
     """The jars that wait for a person or for their examination."""
     user.saw(store, "Saw the jars that wait.")
     return jars_view(store, paging)
 
 
 @router.post("/jars/{jar_id}/match", status_code=204)
-def match_jar(store: Site, user: Clinician, jar_id: Id, body: Match) -> None:
+def match_jar(store: AppStore, user: Clinician, jar_id: Id, body: Match) -> None:
     if body.rematch_reason and not user.is_administrator:
         raise HTTPException(403, "A re-match can remove a miss, so it needs an administrator.")
     pathology.assign_jar(
@@ -60,6 +60,6 @@ def match_jar(store: Site, user: Clinician, jar_id: Id, body: Match) -> None:
 
 
 @router.post("/jars/{jar_id}/histology", status_code=204)
-def correct_jar(store: Site, user: Clinician, jar_id: Id, body: Meaning) -> None:
+def correct_jar(store: AppStore, user: Clinician, jar_id: Id, body: Meaning) -> None:
     """Correct a result, or say what a text means that wasn't understood."""
     pathology.correct_jar(store, jar_id, body.histology, user.name)

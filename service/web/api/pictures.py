@@ -14,9 +14,8 @@ from service.report import marks
 from service.store.database import Store
 from service.store.tables.findings import Finding, Frame
 from service.store.tables.studies import Capture
-from service.web.guard import Reader, Site, User
+from service.web.guard import AppStore, Reader, User
 from service.web.parameters import Id
-from service.web.views.findings import field_of
 
 router = APIRouter(tags=["Pictures"], default_response_class=Response)
 
@@ -27,13 +26,13 @@ _JPEG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/jpeg": {}}}}
 
 @router.get("/frames/{frame_id}/picture", responses=_JPEG)
 def frame_picture(
-    store: Site, user: Reader, frame_id: Id, side: Side = 1080, heat_map: bool = False
+    store: AppStore, user: Reader, frame_id: Id, side: Side = 1080, heat_map: bool = False
 ) -> Response:
     """The field of view with nothing drawn on it, or under CRCNet's heat map."""
     frame = _frame(store, user, frame_id)
     if heat_map and not frame.heat_map:
         raise NotFoundError("This frame has no heat map. Only white-light frames have one.")
-    field = field_of(frame)
+    field = frame.field_of_view
     pixels = _cut(
         store, frame.capture_id, frame.number, field, min(side, max(field.width, field.height))
     )
@@ -41,14 +40,14 @@ def frame_picture(
 
 
 @router.get("/findings/{finding_id}/picture", responses=_JPEG)
-def finding_picture(store: Site, user: Reader, finding_id: Id, side: Side = 320) -> Response:
+def finding_picture(store: AppStore, user: Reader, finding_id: Id, side: Side = 320) -> Response:
     """A square close-up."""
     with store.read() as session:
         finding = session.get(Finding, finding_id)
     if finding is None:
         raise NotFoundError(f"There is no finding {finding_id}.")
     frame = _frame(store, user, finding.frame_id)
-    (x, y, width, height), field = finding.box, field_of(frame)
+    (x, y, width, height), field = finding.box, frame.field_of_view
     reach = min(max(width, height, 64) * 3 // 2, field.width, field.height)
     left = min(max(x + (width - reach) // 2, field.x), field.x + field.width - reach)
     top = min(max(y + (height - reach) // 2, field.y), field.y + field.height - reach)
@@ -56,7 +55,7 @@ def finding_picture(store: Site, user: Reader, finding_id: Id, side: Side = 320)
 
 
 @router.get("/captures/{capture_id}/picture", responses=_JPEG)
-def capture_picture(store: Site, user: Reader, capture_id: Id, side: Side = 1080) -> Response:
+def capture_picture(store: AppStore, user: Reader, capture_id: Id, side: Side = 1080) -> Response:
     """A capture's whole first frame. Its text panel helps to tell whose a held capture is."""
     with store.read() as session:
         capture = session.get(Capture, capture_id)
@@ -70,7 +69,7 @@ def capture_picture(store: Site, user: Reader, capture_id: Id, side: Side = 1080
     "/frames/{frame_id}/explanation",
     responses={200: {"content": {"image/png": {}}}, 202: {"description": "Ask again in a second."}},
 )
-def explanation(store: Site, user: Reader, frame_id: Id) -> Response:
+def explanation(store: AppStore, user: Reader, frame_id: Id) -> Response:
     """Guided Grad-CAM. The first request has it drawn, which takes some seconds."""
     _frame(store, user, frame_id)
     if picture := explain(store, frame_id):

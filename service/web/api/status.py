@@ -10,7 +10,7 @@ from service.store.health import (
     WorkerHealth,
     read_health,
 )
-from service.web.guard import Reader, Site
+from service.web.guard import AppStore, Reader
 
 router = APIRouter(tags=["Status"])
 
@@ -26,5 +26,5 @@ class StatusView(BaseModel, from_attributes=True):
 
 
 @router.get("/status")
-def get_status(store: Site, _: Reader) -> StatusView:
+def get_status(store: AppStore, _: Reader) -> StatusView:
     return StatusView.model_validate(read_health(store))

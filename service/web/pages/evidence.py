@@ -10,7 +10,7 @@ from service.clinical.gate import MISSES, Outcome
 from service.errors import UserError
 from service.store.studies import find_study
 from service.web.api import gate, pathology
-from service.web.guard import Clinician, Reader, Site
+from service.web.guard import AppStore, Clinician, Reader
 from service.web.parameters import Id, Paging, Text
 from service.web.rendering import render
 from service.web.views.jars import examination
@@ -23,7 +23,7 @@ _GRAVEST_FIRST = [RowStatus.REFUSED, RowStatus.WAITING, RowStatus.SKIPPED, RowSt
 
 
 @router.get("/gate")
-def gates(request: Request, store: Site, user: Reader, stratum: Id = 0) -> Response:
+def gates(request: Request, store: AppStore, user: Reader, stratum: Id = 0) -> Response:
     """Every gate in a line, and one of them in full."""
     view = gate.get_gate(store, user)
     shown = max(
@@ -50,7 +50,7 @@ def gates(request: Request, store: Site, user: Reader, stratum: Id = 0) -> Respo
 @router.get("/gate/{stratum_id}/{kind}")
 def cases(
     request: Request,
-    store: Site,
+    store: AppStore,
     user: Reader,
     stratum_id: Id,
     kind: Literal["misses", "awaiting", "recall"],
@@ -66,7 +66,7 @@ def cases(
 
 @router.get("/pathology")
 def jars(
-    request: Request, store: Site, user: Reader, offset: Id = 0, jar: Id = 0, study: Text = ""
+    request: Request, store: AppStore, user: Reader, offset: Id = 0, jar: Id = 0, study: Text = ""
 ) -> Response:
     """With `jar` and `study`, that jar is shown beside the examination that a person named."""
     paging, error = Paging(offset=offset, limit=10), None
@@ -84,7 +84,7 @@ def jars(
 @router.post("/pathology/imports", max_body_size=pathology.LARGEST_UPLOAD)
 def upload(
     request: Request,
-    store: Site,
+    store: AppStore,
     user: Clinician,
     file: UploadFile,
     options: Annotated[pathology.Options, Query()],

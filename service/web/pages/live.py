@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request
 from starlette.responses import Response
 
 from service.web.api import studies
-from service.web.guard import Reader, Site
+from service.web.guard import AppStore, Reader
 from service.web.parameters import Id, Text
 from service.web.rendering import render
 from service.web.views.focus import focus_on
@@ -15,7 +15,7 @@ router = APIRouter(prefix="/live")
 
 
 @router.get("")
-def live_view(request: Request, store: Site, user: Reader, room: Text = "") -> Response:
+def live_view(request: Request, store: AppStore, user: Reader, room: Text = "") -> Response:
     if room.strip():
         return render(request, "live.html", room=room.strip())
     return render(request, "rooms.html", rooms=studies.list_rooms(store, user))
@@ -24,7 +24,7 @@ def live_view(request: Request, store: Site, user: Reader, room: Text = "") -> R
 @router.get("/panel")
 async def panel(
     request: Request,
-    store: Site,
+    store: AppStore,
     user: Reader,
     room: Text,
     lesion: Annotated[list[Id], Query(default_factory=list)],

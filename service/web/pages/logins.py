@@ -9,7 +9,7 @@ from starlette.responses import RedirectResponse, Response
 
 from service.actions import accounts, logins
 from service.errors import NotFoundError, UserError
-from service.web.guard import Reader, Site, client_address
+from service.web.guard import AppStore, Reader, client_address
 from service.web.parameters import Text
 from service.web.rendering import render
 
@@ -29,7 +29,7 @@ class Typed(BaseModel):
 
 
 @router.get("/login")
-def login_form(request: Request, store: Site) -> Response:
+def login_form(request: Request, store: AppStore) -> Response:
     with store.read() as session:
         empty = not accounts.has_accounts(session)
     return render(request, "login.html", name="", error=None, empty=empty)
@@ -37,7 +37,7 @@ def login_form(request: Request, store: Site) -> Response:
 
 @router.post("/login")
 def log_in(
-    request: Request, store: Site, typed: Annotated[Typed, Form()], then: str = "/"
+    request: Request, store: AppStore, typed: Annotated[Typed, Form()], then: str = "/"
 ) -> Response:
     try:
         login = logins.log_in(store, typed.name, typed.password, client_address(request))
@@ -48,21 +48,21 @@ def log_in(
 
 
 @router.post("/logout")
-def log_out(request: Request, store: Site, user: Reader) -> Response:
+def log_out(request: Request, store: AppStore, user: Reader) -> Response:
     logins.log_out(store, request.session.get("login", ""), user.name, user.address)
     request.session.clear()
     return RedirectResponse("/login", 303)
 
 
 @router.get("/welcome/{key}")
-def welcome_form(request: Request, store: Site, key: str) -> Response:
+def welcome_form(request: Request, store: AppStore, key: str) -> Response:
     holder = logins.link_holder(store, key)
     return render(request, "welcome.html", holder=holder, name="", error=None)
 
 
 @router.post("/welcome/{key}")
 def welcome(
-    request: Request, store: Site, key: str, typed: Annotated[Typed, Form()], then: str = "/"
+    request: Request, store: AppStore, key: str, typed: Annotated[Typed, Form()], then: str = "/"
 ) -> Response:
     address = client_address(request)
     try:
@@ -82,7 +82,7 @@ def password_form(request: Request, _: Reader) -> Response:
 
 @router.post("/password")
 def change_password(
-    request: Request, store: Site, user: Reader, typed: Annotated[Typed, Form()]
+    request: Request, store: AppStore, user: Reader, typed: Annotated[Typed, Form()]
 ) -> Response:
     try:
         new = typed.new_password()

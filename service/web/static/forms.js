@@ -3,6 +3,11 @@
 const csrf = document.querySelector("meta[name=csrf]").content;
 const failure = document.getElementById("failure");
 const question = document.getElementById("question");
+const UNREACHED = "Colosight can’t be reached, so this may not have been saved. Try again.";
+const REFUSALS = {
+  401: "You are logged out. Reload the page to log in.",
+  413: "This is too large to send. Split the file, and upload each part.",
+};
 
 export function fail(message) {
   failure.textContent = message;
@@ -20,10 +25,11 @@ export async function call(method, path, body) {
       body: json ? JSON.stringify(body) : body,
     });
     if (response.ok) return response;
-    const problem = await response.json().catch(() => ({ detail: response.statusText }));
-    fail(response.status === 401 ? "You are logged out. Reload the page to log in." : problem.detail);
+    // A proxy's own refusal is no JSON, and over HTTP/2 it has no status text either.
+    const problem = await response.json().catch(() => ({}));
+    fail(REFUSALS[response.status] ?? problem.detail ?? UNREACHED);
   } catch {
-    fail("Colosight can’t be reached, so this may not have been saved. Try again.");
+    fail(UNREACHED);
   }
   return null;
 }

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
-from models.findings import Box, Light
+from models.findings import Light, Status
 from service.clinical.terms import Done, Exclusion, Histology
 from service.report.content import LesionWording, MalignancyWording, Outline, Tone
 from service.report.coverage import frame_label
@@ -54,10 +54,6 @@ class Findings(BaseModel):
     frames: list[FrameView]
 
 
-def field_of(frame: Frame) -> Box:
-    return Box(*frame.field or (0, 0, frame.capture.width, frame.capture.height))
-
-
 def findings_of(session: Session, study: Study, settings: Settings) -> Findings:
     """`study` is as `load_study` gives it."""
     assessment = read_assessment(session, study, settings)
@@ -91,8 +87,8 @@ def findings_of(session: Session, study: Study, settings: Settings) -> Findings:
             FrameView(
                 id=frame.id,
                 label=frame_label(sources[capture.id], frame),
-                field=field_of(frame),
-                has_pixels=capture.path is not None and frame.status != CaptureStatus.FAILED.value,
+                field=frame.field_of_view,
+                has_pixels=capture.path is not None and frame.status is not Status.FAILED,
                 has_heat_map=bool(frame.heat_map),
                 light=frame.light,
                 problem=_problem(frame),
@@ -109,4 +105,4 @@ def findings_of(session: Session, study: Study, settings: Settings) -> Findings:
 
 
 def _problem(frame: Frame) -> str | None:
-    return None if frame.status == CaptureStatus.ANALYSED.value else frame.reason or frame.status
+    return None if frame.status is Status.ANALYSED else frame.reason or frame.status

@@ -11,7 +11,7 @@ from service.actions.pathology import JarSummary, study_jars
 from service.store.database import Store
 from service.store.studies import load_study
 from service.store.tables.reports import DeliveryState, Report
-from service.store.tables.studies import Edit, Origin, StudyState
+from service.store.tables.studies import Edit, Origin
 from service.web.views.findings import Findings, findings_of
 from service.web.views.worklist import StudyRow, study_rows
 
@@ -50,6 +50,8 @@ class StudyView(StudyRow):
 
 
 def study_view(store: Store, study_id: int) -> StudyView:
+    # Before the session opens: requests that each wait for a second connection can drain the pool.
+    jars, held = [jar for jar, _ in study_jars(store, study_id)], held_captures(store, study_id)
     with store.read() as session:
         study = load_study(session, study_id)
         [row] = study_rows(session, [study_id])
@@ -69,6 +71,6 @@ def study_view(store: Store, study_id: int) -> StudyView:
             edits=[EditView.model_validate(edit) for edit in edits],
             revisions=[RevisionView.model_validate(report) for report in reports],
             findings=findings_of(session, study, store.settings),
-            jars=[jar for jar, _ in study_jars(store, study_id)],
-            held=held_captures(store, study_id) if study.state is StudyState.HELD else [],
+            jars=jars,
+            held=held,
         )
