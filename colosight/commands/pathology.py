@@ -99,7 +99,7 @@ def waiting(
     data_dir: DataDir = None,
 ) -> None:
     """The jars that wait for a person or for their examination."""
-    from service.actions.pathology import waiting_jars
+    from service.actions.jars import waiting_jars
 
     total, jars = waiting_jars(open_site(config, data_dir), limit=limit)
     print_table(
@@ -112,7 +112,7 @@ def waiting(
 @app.command()
 def show(study: StudyKey, config: Config = None, data_dir: DataDir = None) -> None:
     """An examination's jars, each with its history."""
-    from service.actions.pathology import study_jars
+    from service.actions.jars import study_jars
 
     store = open_site(config, data_dir)
     jars = study_jars(store, find_study_id(store, study))
@@ -140,7 +140,7 @@ def assign(
     data_dir: DataDir = None,
 ) -> None:
     """Say which lesions a jar holds."""
-    from service.actions.pathology import assign_jar, find_jar
+    from service.actions.jars import assign_jar, find_jar
 
     if none == bool(lesions):
         raise UserError("Give either the jar's lesion numbers or --none.")
@@ -163,7 +163,7 @@ def correct(
     data_dir: DataDir = None,
 ) -> None:
     """Correct a jar's result, or say what a text means that wasn't understood."""
-    from service.actions.pathology import correct_jar
+    from service.actions.jars import correct_jar
     from service.pathology.histology import Vocabulary
 
     store = open_site(config, data_dir)
