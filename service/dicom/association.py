@@ -7,17 +7,22 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from pynetdicom import AE, evt
+from pynetdicom import AE, _config, evt
 from pynetdicom.association import Association
 from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.pdu_primitives import SCP_SCU_RoleSelectionNegotiation
 from pynetdicom.presentation import PresentationContext
 
 from service.dicom.tls import client_context
+from service.dicom.transport import PDU_BYTES
 from service.errors import UserError
 from service.settings import Peer, Settings
 
-MAXIMUM_PDU = 1 << 20
+_TRANSIENT = 2
+
+# Its log is kept out of ours, so it needn't put each message and each match into words.
+_config.LOG_HANDLER_LEVEL = "none"
+_config.LOG_REQUEST_IDENTIFIERS = _config.LOG_RESPONSE_IDENTIFIERS = False
 
 
 class PeerAwayError(UserError):
@@ -52,7 +57,7 @@ def associate(
             peer.port,
             list(contexts),
             peer.ae_title,
-            max_pdu=MAXIMUM_PDU,
+            max_pdu=PDU_BYTES,
             ext_neg=list(roles),
             tls_args=(tls, peer.host) if tls else None,
             evt_handlers=[*ours, *handlers],
@@ -60,11 +65,13 @@ def associate(
     except (OSError, UnicodeError) as error:
         raise unreachable(peer, error) from error
     if association.is_rejected:
-        reason = association.acceptor.primitive.reason_str  # type: ignore[union-attr]
-        raise PeerAwayError(
-            f"{peer.name} rejected the association: {reason}. Check its AE title, and that it "
-            f"knows ours, {settings.ae_title}."
+        answer: Any = association.acceptor.primitive
+        advice = (
+            "It is busy. If this lasts, see its log."
+            if answer.result == _TRANSIENT
+            else f"Check its AE title, and that it knows ours, {settings.ae_title}."
         )
+        raise PeerAwayError(f"{peer.name} rejected the association: {answer.reason_str}. {advice}")
     if not association.is_established and not association.rejected_contexts:
         timed_out = time.monotonic() - started >= seconds
         raise unreachable(peer, TimeoutError() if timed_out else _connect(peer, tls, seconds))

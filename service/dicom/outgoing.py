@@ -11,8 +11,7 @@ from pydicom.uid import UID, ExplicitVRLittleEndian
 from service.media.frames import open_frames
 from service.settings import Peer
 
-DUPLICATE = 0x0111
-SYNTAX_NOT_SUPPORTED = 0xC122
+_DUPLICATE = 0x0111
 _CLASS_NOT_SUPPORTED = 0x0122
 _WARNINGS = (0x0001, 0x0107, 0x0116)
 
@@ -83,7 +82,7 @@ def outcome_of(status: int, peer: Peer, file: Outgoing) -> Outcome:
 
     The peer's own comment is left out, since it may name the patient.
     """
-    if status in (0, DUPLICATE, *_WARNINGS) or status >> 12 == 0xB:
+    if status in (0, _DUPLICATE, *_WARNINGS) or status >> 12 == 0xB:
         return STORED
     if status == _CLASS_NOT_SUPPORTED:
         return class_refused(peer, file.sop_class)

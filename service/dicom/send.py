@@ -31,37 +31,38 @@ def send(
     outcomes: dict[str, Outcome] = {}
     while files:
         try:
-            with associate(destination, settings, storage_contexts(files)) as association:
+            with associate(destination, settings, _contexts(files)) as association:
                 answered, silent = _store_all(association, destination, files, settings, progress)
         except PeerAwayError as error:
             if not outcomes:
                 raise
             return outcomes | _later(files, str(error))
         # Some archives keep only what a clean release follows.
-        if association.is_released or not association.accepted_contexts:
-            return outcomes | answered
-        culprit = next((file for file in files if file.uid not in answered), None)
-        if culprit is None:
-            return outcomes | _later(files, f"{destination.name} didn't release the association.")
-        how = "stopped answering" if silent else "broke off the association"
-        message = f"{destination.name} {how} at {culprit.label}. See its log."
-        # A class that makes it abort mustn't keep the others from it.
-        outcomes |= _later(
-            (f for f in files if silent or f.sop_class == culprit.sop_class), message
-        )
+        if answered and (association.is_released or not association.accepted_contexts):
+            # The release may have been the peer's, with files still to go.
+            outcomes |= answered
+        elif culprit := next((file for file in files if file.uid not in answered), None):
+            how = "stopped answering" if silent else "broke off the association"
+            # A class that makes it abort mustn't keep the others from it.
+            stopped = (f for f in files if silent or f.sop_class == culprit.sop_class)
+            outcomes |= _later(
+                stopped, f"{destination.name} {how} at {culprit.label}. See its log."
+            )
+        else:
+            outcomes |= _later(files, f"{destination.name} didn't release the association.")
         files = [file for file in files if file.uid not in outcomes]
     return outcomes
-
-
-def storage_contexts(files: Iterable[Outgoing]) -> list[PresentationContext]:
-    """One syntax to a context, so that the choice among those accepted is ours."""
-    pairs = ((f.sop_class, syntax) for f in files for syntax in (f.syntax, *FALLBACK_SYNTAXES))
-    return [build_context(sop_class, syntax) for sop_class, syntax in dict.fromkeys(pairs)]
 
 
 def accepted_syntaxes(association: Association, sop_class: str) -> list[UID]:
     contexts = association.accepted_contexts
     return [each.transfer_syntax[0] for each in contexts if each.abstract_syntax == sop_class]
+
+
+def _contexts(files: Iterable[Outgoing]) -> list[PresentationContext]:
+    """One syntax to a context, so that the choice among those accepted is ours."""
+    pairs = ((f.sop_class, syntax) for f in files for syntax in (f.syntax, *FALLBACK_SYNTAXES))
+    return [build_context(sop_class, syntax) for sop_class, syntax in dict.fromkeys(pairs)]
 
 
 def _store_all(

@@ -18,12 +18,13 @@ from urllib.parse import unquote, urlsplit
 from pydicom import Dataset
 
 from service.dicom.association import PeerAwayError, unreachable
-from service.dicom.outgoing import STORED, SYNTAX_NOT_SUPPORTED, Fate, Outcome, Outgoing, outcome_of
+from service.dicom.outgoing import STORED, Fate, Outcome, Outgoing, outcome_of
 from service.dicom.tls import client_context
 from service.settings import Peer, Settings
 
 _LONGEST_ANSWER = 4 << 20
 _PROCESSING_FAILURE = 0x0110
+_SYNTAX_NOT_SUPPORTED = 0xC122
 _ABOUT_THE_FILES = (200, 202, 204, 400, 409, 413, 415, 422, 500)
 """Any other status would meet whatever we sent."""
 
@@ -51,7 +52,7 @@ def stow(
         if len(files) > 1 and _status(answer, file) is None:
             progress()
             answer = _post_one(peer, settings, file.path.read_bytes())
-        unsupported = answer.status == 415 or _status(answer, file) == SYNTAX_NOT_SUPPORTED
+        unsupported = answer.status == 415 or _status(answer, file) == _SYNTAX_NOT_SUPPORTED
         if unsupported and file.syntax.is_compressed:
             progress()
             file.uncompressed().save_as(plain := BytesIO())

@@ -11,7 +11,7 @@ from pynetdicom import build_context
 from sqlalchemy import select
 
 from service.dicom import intake, query, transport
-from service.dicom.association import MAXIMUM_PDU, associate
+from service.dicom.association import associate
 from service.dicom.outgoing import Fate, Outgoing, outcome_of
 from service.dicom.receive import Receiver
 from service.dicom.results.series import Role
@@ -62,7 +62,7 @@ def test_the_services_are_provided_as_stated(listening):
     assert {query.FIND, query.MOVE, query.GET} <= {number for _, number, _ in rows}
     provided = accepted(listening, [build_context(number) for _, number, _ in rows])
     assert [name for name, _ in provided] == [n for _, n, role in rows if "provider" in role]
-    assert MAXIMUM_PDU == transport.PDU_BYTES == 1 << 20
+    assert transport.PDU_BYTES == 1 << 20
 
 
 def test_the_classes_and_syntaxes_are_those_accepted_in_that_order(listening):

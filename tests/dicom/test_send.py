@@ -8,11 +8,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 from pydicom import uid
+from pynetdicom import build_context
 from pynetdicom.association import Association
 from pynetdicom.dimse import DIMSEServiceProvider
+from pynetdicom.sop_class import Verification
 
 from colosight.demo import phantom
-from service.dicom.association import PeerAwayError
+from service.dicom.association import PeerAwayError, associate
 from service.dicom.outgoing import Fate, Outgoing
 from service.dicom.send import send
 from service.errors import UserError
@@ -93,6 +95,17 @@ def test_only_what_a_clean_release_follows_counts_as_stored(files):
     assert pacs.releases == 1
 
 
+def test_a_peer_that_releases_early_gets_the_rest_on_another_association(files):
+    def release_after_the_first():
+        if len(pacs.received) == 1 and not pacs.releases:
+            pacs._ae.active_associations[0].release()
+
+    with Pacs() as pacs:
+        found = send(Peer.model_validate(pacs.address), files, Settings(), release_after_the_first)
+    assert {name: outcome.fate for name, outcome in found.items()} == {f.uid: STORED for f in files}
+    assert [dataset.SOPInstanceUID for dataset in pacs.received] == [file.uid for file in files]
+
+
 def test_no_reply_is_lost_when_pynetdicoms_reader_wakes_late(files, monkeypatch):
     class Late(threading.Event):
         def wait(self, timeout=None):
@@ -139,6 +152,16 @@ def test_an_absent_or_mute_peer_is_away(files, form):
 def test_a_rejected_association_says_why(files):
     with Pacs(callers=["OTHER"]) as pacs, pytest.raises(PeerAwayError, match="Calling AE title"):
         fates(pacs.address, files)
+
+
+def test_a_busy_peer_is_not_blamed_on_ae_titles(files):
+    with Pacs() as pacs:
+        pacs._ae.maximum_associations = 1
+        with (
+            associate(Peer.model_validate(pacs.address), Settings(), [build_context(Verification)]),
+            pytest.raises(PeerAwayError, match="It is busy"),
+        ):
+            fates(pacs.address, files)
 
 
 def test_tls_with_a_client_certificate(files, tmp_path):
