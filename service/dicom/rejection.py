@@ -13,7 +13,7 @@ _REASONS = {
 
 
 def rejected_instances(header: Header) -> list[tuple[str, str, str]]:
-    """The study UID, instance UID and reason of each that it rejects. None, if it is no note."""
+    """The study UID, instance UID and reason of each that it rejects, if it is such a note."""
     if header.sop_class != KeyObjectSelectionDocumentStorage:
         return []
     return [

@@ -18,32 +18,12 @@ CAPTURE_CLASSES = (
 )
 
 # Scanners and viewers save screens as Secondary Captures under their own modality.
-RADIOLOGY = frozenset(
-    [
-        "CR",
-        "CT",
-        "DOC",
-        "DX",
-        "ECG",
-        "KO",
-        "MG",
-        "MR",
-        "NM",
-        "PR",
-        "PT",
-        "RF",
-        "SEG",
-        "SM",
-        "SR",
-        "US",
-        "XA",
-    ]
-)
+RADIOLOGY = frozenset("CR CT DOC DX ECG KO MG MR NM PR PT RF SEG SM SR US XA".split())
 
 _COLON = re.compile(
-    r"\b(?:ileo|recto|rekto)?(?:[ck]olo(?:n|s[ck]op|re[ck]t)|côlon|sigm)|\bre[ck]t(?:um|al|os)"
-    r"|\bca?ec(?:um|al)|\blower ?(?:gi|endos)|\blarge ?(?:bowel|intestine)|\bflexi? ?sig"
-    r"|\bprocto|\bbi-?directional",
+    r"[ck]olo(?:no?)?s[ck]op|\b(?:ileo|recto|rekto)?(?:[ck]olo(?:n|re[ck]t|\b)|côlon|sigm)"
+    r"|\bre[ck]t(?:um|al|os)|\bca?ec(?:um|al)|\blower ?(?:gi|endos)|\blarge ?(?:bowel|intestine)"
+    r"|\bflexi? ?sig|\bprocto|\bbi-?directional",
     re.IGNORECASE,
 )
 _ELSEWHERE = re.compile(
