@@ -132,6 +132,6 @@ class JpegPicture:
         return len(set(self._data[end - int(spare[1]) : end])) == 1
 
 
-def encode_jpeg(pixels: Rgb) -> bytes:
-    """Visually lossless, with chroma at full resolution."""
-    return bytes(simplejpeg.encode_jpeg(pixels, quality=95, colorsubsampling="444", fastdct=False))
+def encode_jpeg(pixels: Rgb, quality: int = 95, subsampling: str = "444") -> bytes:
+    """Baseline. By default visually lossless, with chroma at full resolution."""
+    return bytes(simplejpeg.encode_jpeg(pixels, quality, "RGB", subsampling, fastdct=False))

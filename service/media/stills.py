@@ -131,6 +131,7 @@ class Stills:
         return self._rgb(samples, min(self._bits, stream.bits))
 
     def _jpeg_2000(self, data: bytes) -> Rgb:
+        """By OpenCV's OpenJPEG, which reads the High-Throughput kind too."""
         # From the codestream's start, past the JP2 boxes that some writers wrongly leave in.
         codestream = data[data.index(_JPEG_2000) :]
         right, bottom, left, top, *tile = struct.unpack_from(">6L", codestream, 8)

@@ -15,9 +15,5 @@ def open_frame(store: Store, capture_id: int, number: int) -> Picture:
         if capture is None or capture.path is None:
             raise UnreadableError("The capture's pixels are no longer kept")
         if capture.clip and (key_frame := session.get(KeyFrame, (capture_id, number))):
-            return key_picture(key_frame)
+            return JpegPicture(read_stream(key_frame.jpeg), ycbcr=True)
     return open_frames(store.spool.path(capture.path), store.settings.limits).picture(number)
-
-
-def key_picture(key_frame: KeyFrame) -> Picture:
-    return JpegPicture(read_stream(key_frame.jpeg), ycbcr=True)

@@ -12,6 +12,8 @@ STILL_SYNTAXES = (
     uid.JPEGLossless,
     uid.JPEGLSLossless,
     uid.JPEG2000Lossless,
+    uid.HTJ2KLossless,
+    uid.HTJ2KLosslessRPCL,
     uid.RLELossless,
     uid.DeflatedExplicitVRLittleEndian,
     uid.ExplicitVRBigEndian,
@@ -19,6 +21,7 @@ STILL_SYNTAXES = (
     uid.JPEGExtended12Bit,
     uid.JPEGLSNearLossless,
     uid.JPEG2000,
+    uid.HTJ2K,
 )
 VIDEO_SYNTAXES = tuple(uid.MPEGTransferSyntaxes)
 ACCEPTED_SYNTAXES = STILL_SYNTAXES + VIDEO_SYNTAXES
@@ -27,6 +30,8 @@ SHORTEST_CINE = 25
 """In frames. Fewer are too few to track, and cheap to analyse one by one."""
 SLOWEST_CINE = 4
 """In frames a second. Slower is a slide show, where a polyp may stand in one frame alone."""
+FASTEST_RATE = 250
+"""More is a mistake, such as a frame time in seconds. Believed, it would thin out the samples."""
 
 
 def is_clip(header: Dataset) -> bool:
@@ -42,9 +47,10 @@ def frame_count(header: Dataset) -> int:
 
 def frame_rate(header: Dataset) -> float | None:
     """Frames a second, from whichever attribute of the Cine Module is usable."""
-    if milliseconds := _positive(header, "FrameTime") or _positive(header, "FrameTimeVector"):
-        return 1000 / milliseconds
-    return _positive(header, "CineRate") or _positive(header, "RecommendedDisplayFrameRate")
+    times = (_positive(header, keyword) for keyword in ("FrameTime", "FrameTimeVector"))
+    stated = (_positive(header, keyword) for keyword in ("CineRate", "RecommendedDisplayFrameRate"))
+    rates = (*(1000 / milliseconds for milliseconds in times if milliseconds), *stated)
+    return next((rate for rate in rates if rate and rate <= FASTEST_RATE), None)
 
 
 def _positive(header: Dataset, keyword: str) -> float | None:

@@ -17,6 +17,7 @@ import numpy as np
 from models.findings import Picture, UnreadableError
 from service.media.container import Span
 from service.media.pictures import ArrayPicture, Frames, NoSuchFrameError, check_size
+from service.media.syntaxes import FASTEST_RATE
 from service.settings import Limits
 
 # FFmpeg tells formats by their content, and some are playlists that name other files or URLs.
@@ -25,7 +26,7 @@ os.environ["OPENCV_FFMPEG_CAPTURE_OPTIONS"] = (
 )
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
-USUAL_RATE = 25.0
+_USUAL_RATE = 25.0
 _DECODER_THREADS = 4
 """Each holds frames of its own, so more would cost memory on a large machine."""
 _UNPLAYABLE = "The video is damaged, cut short or in a format that isn't supported"
@@ -41,7 +42,7 @@ def video_frames(
         indexed = stream.read(8)[4:] == b"ftyp"
     count = count or (max(0, int(decoder.get(cv2.CAP_PROP_FRAME_COUNT))) if indexed else 0)
     stated = decoder.get(cv2.CAP_PROP_FPS)
-    rate = rate or (stated if 0 < stated <= 1000 else USUAL_RATE)
+    rate = rate or (stated if 0 < stated <= FASTEST_RATE else _USUAL_RATE)
     check_size(decoder.width, decoder.height, count, limits)
     return Frames(count, decoder.width, decoder.height, decoder.picture, rate)
 

@@ -1,3 +1,4 @@
+import base64
 import math
 
 import numpy as np
@@ -53,6 +54,17 @@ KNOWN_ANSWERS = {
     "SC_jpeg_no_color_transform": ("SC_rgb_jpeg_dcmd", 0, 0),
     "SC_rgb_jpeg": ("SC_rgb_jpeg_dcmd", 0, 0),
 }
+# Red, green and blue bars, by OpenJPH: `ojph_compress -reversible true -num_decomps 1`.
+HTJ2K_BARS = base64.b64decode(
+    "/0//UQAvQAAAAAAYAAAAEAAAAAAAAAAAAAAAGAAAABAAAAAAAAAAAAADBwEBBwEBBwEB/1AACAACAAAABP9SAAwAAgAB"
+    "AQEEBEAB/1wAByBYWFhg/2QAFgABT3BlbkpQSCBWZXIgMC45LjAu/5AACgAAAAABqQAB/5PAC9uAm83NzWZzOg3Dfd+7"
+    "1uOx2Ww2m81mc3Oz2ZxOw+HtdrutVo/HZrPZbDabzc3NZnM6DYe32+22Wj0em81ms9lsNjc3m83pNBzebrfbavV4bDab"
+    "zWbzAD16wPWX9esD1l/XrA9ZcAADGZDKAAAxugHAC9hAEHbtenz8+Dg/r6Li6Ojo6OgIA9PV9fj4+Dg/r6Li6Ojo6OgI"
+    "A9PV9fj4+Dg/r6Li6Ojo6OgIA9PV9fj4+Dg/r6Li6Ojo6Oj4jvXr9esvr1+vWX16/XrKEIBjBCAZ4AJ5AcAL2ICOjh07"
+    "OjrKy6+sPD4+PgYHx+jo2LGjo6O8/MrK4+PjY3BwTIyjY8eOjo7y8isrj4+Pj8HBMTGOjh07OjrKy6+sPD4+PgYHx8T8"
+    "Hd69frLu9ev1l3evX6y4AHwhAMYIQDG5AcALZDFCGCOEMUIYI4SfBTlOU5TlOU4AC4ACfwDAC3hG4+Oj0fj4aDQ+PhqN"
+    "j4+fBTlOU5TlOU4GC4ECfwDAC3iOjsejo+Px6Oh4PDo6Ho+fBTlOU5TlOU4EC4GCfwD/2Q=="
+)
 
 
 def pixels(path, number=1):
@@ -122,6 +134,13 @@ def test_every_encoding_gives_the_same_picture_at_every_scale(tmp_path, name):
     assert same_picture(path, save(plain(PICTURE), tmp_path / "original"))
 
 
+@pytest.mark.parametrize("syntax", [uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K])
+def test_high_throughput_jpeg_2000_is_read(tmp_path, syntax):
+    bars = np.tile(200 * np.eye(3, dtype=np.uint8).repeat(8, axis=0), (16, 1, 1))
+    dataset = with_stream(bars, HTJ2K_BARS, syntax, PhotometricInterpretation="YBR_RCT")
+    assert np.array_equal(pixels(save(dataset, tmp_path / "a")), bars)
+
+
 @pytest.mark.parametrize("name", ["rle", "jpeg-lossless-sv1", "jpeg-ls", "big-endian", "implicit"])
 @pytest.mark.parametrize("bits", [12, 16])
 def test_deep_samples_keep_their_high_byte(tmp_path, name, bits):
@@ -174,6 +193,8 @@ def test_each_frame_of_a_multiframe_is_its_own(tmp_path, layout):
         ({"NumberOfFrames": 30, "FrameTimeVector": [0] + [33] * 29}, True),
         ({"NumberOfFrames": 100, "FrameTime": 2000}, False),
         ({"NumberOfFrames": 100, "FrameTime": 0}, False),
+        ({"NumberOfFrames": 100, "FrameTime": 0.04}, False),
+        ({"NumberOfFrames": 100, "FrameTime": 0.04, "CineRate": 25}, True),
         ({"NumberOfFrames": 100}, False),
         ({"NumberOfFrames": 4, "FrameTime": 40}, False),
         ({}, False),

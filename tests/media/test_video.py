@@ -1,7 +1,9 @@
 import socket
 
+import av
 import numpy as np
 import pytest
+from av.video.reformatter import Colorspace
 
 from models.findings import UnreadableError
 from service.media.compare import same_picture
@@ -69,6 +71,19 @@ def test_a_video_file_is_a_clip(tmp_path, codec, container):
     frames = open_frames(tmp_path / "a")
     assert (kind_of(tmp_path / "a"), frames.clip, frames.rate) == ("video", True, 30)
     assert number_of(frames.picture(30)) == 30
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg2video"])
+def test_interlaced_video_in_hd_colours_keeps_its_colours(tmp_path, codec):
+    with av.open(str(tmp_path / "a"), "w", format="mpegts") as file:
+        stream = file.add_stream(codec, 25, {"flags": "+ildct+ilme"}, width=320, height=96)
+        stream.codec_context.colorspace = Colorspace.ITU709
+        for picture in PICTURES[:5]:
+            frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+            file.mux(stream.encode(frame.reformat(format="yuv420p", dst_colorspace="ITU709")))
+        file.mux(stream.encode())
+    pixel = open_frames(tmp_path / "a").picture(2).rgb()[70, 100]
+    assert np.abs(pixel.astype(int) - COLOUR).max() < 5
 
 
 def test_the_streams_own_size_is_held_to_the_limit(tmp_path):

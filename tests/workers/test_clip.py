@@ -7,7 +7,7 @@ from models.findings import FrameResult, Status
 from service.media.stored import open_frame
 from service.store.studies import load_study
 from service.store.tables.findings import KeyFrame
-from service.store.tables.studies import Capture, CaptureStatus, StudyState
+from service.store.tables.studies import Capture, CaptureStatus, Study, StudyState
 from service.store.tables.work import Queue
 from tests.support.stores import new_store
 from tests.support.studies import (
@@ -153,6 +153,26 @@ def test_a_clip_with_no_finding_is_still_scored(site, tmp_path):
 def test_a_clip_of_one_frame_keeps_its_finding(site, tmp_path):
     study, _ = outcome(site, tmp_path / "a", video_capture(tmp_path / "a", [scene(300)]))
     assert study.lesion_count == 1
+
+
+def test_a_video_as_slow_as_a_slide_show_keeps_what_one_frame_shows(site, tmp_path):
+    slides = [scene(), scene(300), scene(), scene()]
+    study, _ = outcome(site, tmp_path / "a", video_capture(tmp_path / "a", slides, FrameTime=2000))
+    assert study.lesion_count == 1
+
+
+def test_a_frame_time_given_in_seconds_is_not_believed(site, tmp_path):
+    header = video_capture(tmp_path / "a", PICTURES, FrameTime=0.04)
+    outcome(site, tmp_path / "a", header)
+    assert_one_polyp(site, header)
+
+
+def test_outlines_are_in_the_streams_own_size_whatever_the_header_says(site, tmp_path):
+    header = video_capture(tmp_path / "a", [scene(500)] * 3, Columns=320, Rows=180)
+    study, _ = outcome(site, tmp_path / "a", header)
+    with site.read() as session:
+        [source] = session.get(Study, study.id).reports[0].wording["sources"]
+    assert (source["width"], source["height"]) == SIZE
 
 
 def test_a_blank_clip_is_skipped_with_its_reason(site, tmp_path):

@@ -15,11 +15,12 @@ from sqlalchemy.orm import Session
 
 from models.findings import FrameResult, Picture, Status, UnreadableError
 from models.pipeline import Pipeline
-from service.clinical.tracking import SIGHTINGS, Tracker, sample_step
+from service.clinical.tracking import Tracker, sample_step
 from service.media.frames import open_frames
 from service.media.jpeg import encode_jpeg
 from service.media.pictures import Frames, NoSuchFrameError
 from service.media.stored import open_frame
+from service.media.syntaxes import SLOWEST_CINE
 from service.settings import Limits
 from service.store import frames, jobs, key_frames, studies
 from service.store.database import Store
@@ -80,6 +81,8 @@ def clip(store: Store, job: Job, pipeline: Pipeline) -> None:
         except UnreadableError as error:
             give_up(store, job, str(error))
             return
+        # Findings are in the stream's pixels, whatever size the header claims.
+        capture.width, capture.height = reader.frames.width, reader.frames.height
         kept = _sample(reader, capture, progress, pipeline, deadline)
     wanted = progress.tracker.wanted()
     with store.write() as session:
@@ -87,7 +90,9 @@ def clip(store: Store, job: Job, pipeline: Pipeline) -> None:
         current = session.get(Capture, capture.id)
         if current is None or current.status is not CaptureStatus.PENDING:
             jobs.finish(session, [job])
-        elif progress.next_frame is None and wanted <= progress.malignancy.keys():
+            return
+        current.width, current.height = capture.width, capture.height
+        if progress.next_frame is None and wanted <= progress.malignancy.keys():
             jobs.finish(session, [job])
             key_frames.keep_only(session, capture.id, wanted)
             frames.settle(session, current, _frame_rows(session, current, progress, pipeline))
@@ -113,6 +118,8 @@ def _sample(
     """Go on until the deadline. Returns the new frames that are worth keeping."""
     video, tracker = reader.frames, progress.tracker
     progress.rate = video.rate or 1
+    if progress.rate < SLOWEST_CINE:
+        tracker.needed = 1
     batch_size = max(1, min(pipeline.batch_size, BATCH_PIXELS // (video.width * video.height)))
     held: dict[int, tuple[Picture, FrameResult, list[int]]] = {}
     while True:
@@ -156,7 +163,7 @@ def _next_batch(reader: _Reader, progress: Progress, size: int) -> dict[int, Pic
             _finish_sampling(progress, end.count, video.count, step)
         except UnreadableError as error:
             progress.fail(number, str(error))
-            # A cine's other frames may be sound. Past a fault in video there is no telling.
+            # A cine's other frames may be sound. Where no length is stated, there is no telling.
             progress.next_frame = progress.next_frame if number < video.count else None
         if number == sample and progress.next_frame:
             progress.next_frame += step
@@ -166,7 +173,7 @@ def _next_batch(reader: _Reader, progress: Progress, size: int) -> dict[int, Pic
 def _finish_sampling(progress: Progress, found: int, claimed: int, step: int) -> None:
     progress.next_frame = None
     # A clip of one or two frames can't show whether a finding lasts.
-    progress.tracker.needed = min(SIGHTINGS, len(range(0, found, step)))
+    progress.tracker.needed = min(progress.tracker.needed, len(range(0, found, step)))
     # Cutting a recording without coding it again leaves some frames at its ends undecodable.
     if not found or claimed - found > max(0.02 * claimed, min(progress.rate, claimed / 4)):
         of_claimed = f" of its {claimed:,}" if claimed else ""
