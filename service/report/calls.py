@@ -102,7 +102,7 @@ def _verdict(
     if verdict.candidate or verdict.missing:
         refusal = next(unmet[c.name] for c in verdict.permission if c.name in unmet)
         if "Gate" in unmet:
-            refusal = "This site's pathology has not proved the strategy safe."
+            refusal = "Local pathology has not proved the strategy safe."
         standing = f"{missing}: a candidate if {condition}." if condition else "A candidate."
         return Tone.NEUTRAL, "No diagnose-and-leave flag", f"{standing} {refusal}"
     # The reader wants the reason that no further entry would remove.
@@ -121,7 +121,7 @@ def _evidence(lesion: AssessedLesion, evidence: Mapping[str, Any]) -> str:
     if lesion.stratum is None:
         return ""
     own = lesion.stratum._asdict()
-    subject = f"Site evidence in {lesion.stratum.light} light"
+    subject = f"Local evidence in {lesion.stratum.light} light"
     for stratum in evidence.get("strata", ()):
         if stratum["patients"] and all(stratum[key] == value for key, value in own.items()):
             right = stratum["patients"] - stratum["misses"]

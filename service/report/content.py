@@ -154,11 +154,15 @@ class Advice(_Value):
     flag: bool
     tone: Tone
     text: str
-    """A few words: "Not for diagnose-and-leave"."""
+    """A few words: "No diagnose-and-leave flag"."""
     reason: str
     criteria: tuple[CriterionWording, ...]
     evidence: str = ""
     """The gate's counts. They move with other patients' results, so the digest leaves them out."""
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.text}. {self.reason}"
 
 
 class LesionWording(_Value):
@@ -191,6 +195,10 @@ class MalignancyWording(_Value):
     """What raised the flag: "Captures 4, 5"."""
     alert_detail: str | None
     """The same, with the demonstration warning where that applies."""
+
+    @property
+    def alert_sentence(self) -> str | None:
+        return self.alert and f"{self.alert}. {self.alert_detail}."
 
 
 class Wording(_Value):

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-import cv2
-
 from models.findings import Picture, Rgb, UnreadableError
+from service.media.jpeg import encode_jpeg
 from service.report import marks, overlay, summary
 from service.report.content import FrameWording, Stamp, Wording
 
@@ -27,7 +26,6 @@ class Page:
     title: str
     jpeg: bytes
     frame: FrameWording | None = None
-    finding_id: int | None = None
 
 
 def report_pages(wording: Wording, stamp: Stamp, open_frame: OpenFrame) -> list[Page]:
@@ -68,7 +66,6 @@ def report_pages(wording: Wording, stamp: Stamp, open_frame: OpenFrame) -> list[
                 f"Lesion {lesion.number} in {frame.label.lower()}",
                 findings[outline.finding_id],
                 frame,
-                outline.finding_id,
             )
             for number, (frame, outline) in enumerate(views, 1)
         ]
@@ -77,9 +74,7 @@ def report_pages(wording: Wording, stamp: Stamp, open_frame: OpenFrame) -> list[
 
 def to_jpeg(picture: Rgb) -> bytes:
     """Baseline 4:2:2, which is what DICOM's YBR_FULL_422 promises."""
-    sampling = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_422)
-    bgr = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
-    return cv2.imencode(".jpg", bgr, (cv2.IMWRITE_JPEG_QUALITY, 90, *sampling))[1].tobytes()
+    return encode_jpeg(picture, 90, "422")
 
 
 def open_view(frame: FrameWording, open_frame: OpenFrame) -> marks.View | None:

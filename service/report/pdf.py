@@ -1,5 +1,6 @@
 """The report as a document for the patient's record: A4, with text that can be searched."""
 
+import threading
 from collections.abc import Iterator, Mapping
 from functools import cache
 from io import BytesIO
@@ -40,6 +41,8 @@ from service.report.content import (
 from service.report.overlay import GONE, HEAT_LEGEND
 from service.report.pages import OpenFrame, open_view, to_jpeg
 
+# ReportLab embeds a font by reading through one position that all documents share.
+_LOCK = threading.Lock()
 _MARGIN = 48
 _ROOM = A4[0] - 2 * _MARGIN - 12
 _PICTURE = 200
@@ -52,7 +55,6 @@ _TITLE = ParagraphStyle("title", _STRONG, fontSize=22, leading=28)
 
 
 def render_pdf(wording: Wording, stamp: Stamp, open_frame: OpenFrame) -> bytes:
-    _register_fonts()
     file = BytesIO()
     document = SimpleDocTemplate(
         file,
@@ -70,7 +72,10 @@ def render_pdf(wording: Wording, stamp: Stamp, open_frame: OpenFrame) -> bytes:
     def margins(page: Canvas, _: BaseDocTemplate) -> None:
         _margins(page, wording, stamp)
 
-    document.build(list(_story(wording, open_frame)), onFirstPage=margins, onLaterPages=margins)
+    with _LOCK:
+        _register_fonts()
+        story = list(_story(wording, open_frame))
+        document.build(story, onFirstPage=margins, onLaterPages=margins)
     return file.getvalue()
 
 
@@ -98,7 +103,7 @@ def _line(page: Canvas, text: str, y: float, font: str, size: float) -> None:
     """One line, shrunk to fit. A script that the PDF's font can't set goes in as a picture."""
     text = lettering.legible(text)
     if lettering.is_plain(text):
-        page.setFont(font, min(size, size * _ROOM / pdfmetrics.stringWidth(text, font, size)))
+        page.setFont(font, size * _ROOM / max(pdfmetrics.stringWidth(text, font, size), _ROOM))
         page.drawString(_MARGIN, y, text)
         return
     style = lettering.Style(48, BLACK, font == _BOLD)

@@ -20,8 +20,6 @@ from service.report.coverage import count
 from service.store.tables.findings import Finding, Frame
 from service.store.tables.studies import CaptureStatus, Study
 
-__all__ = ["Wording", "word"]
-
 _TYPING_NOTE = "Typing is by appearance. Invasion is not assessed, and NICE was defined on NBI."
 _MALIGNANCY_NOTE = "The absence of a malignancy flag does not exclude cancer."
 
@@ -94,13 +92,12 @@ def _frames(
         malignant = frame.id in assessment.malignant_frames
         if outlines or malignant:
             source = sources[frame.capture_id]
-            x, y, width, height = frame.field or (0, 0, source.width, source.height)
             frames.append(
                 FrameWording(
                     source=source,
                     number=frame.number,
                     label=coverage.frame_label(source, frame),
-                    field=(x, y, width, height),
+                    field=frame.field_of_view,
                     light=frame.light,
                     outlines=outlines,
                     malignant=malignant,

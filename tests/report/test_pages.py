@@ -1,3 +1,5 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from io import BytesIO
 
@@ -8,6 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from reportlab import rl_config
+from reportlab.pdfbase.ttfonts import TTFontFile
 
 from models.findings import Box, FrameResult, Status, UnreadableError
 from service.clinical.terms import Site
@@ -203,6 +207,23 @@ def test_pdf_says_what_the_other_renderings_say_with_the_patient_on_each_page():
     criteria = [criterion.reason for criterion in wording.lesions[0].advice.criteria]
     for said in (wording.headline, *wording.gaps, wording.lesions[5].sentence, *criteria):
         assert said in " ".join(pages)
+
+
+def test_pdfs_made_at_once_are_the_same_as_one_made_alone(monkeypatch):
+    def seek_slowly(font, position):
+        seek(font, position)
+        time.sleep(0.001)
+
+    seek, wording = TTFontFile.seek, wording_of(seen())
+    monkeypatch.setattr(rl_config, "invariant", True)
+    alone = render_pdf(wording, STAMP, gone)
+    monkeypatch.setattr(TTFontFile, "seek", seek_slowly)
+    with ThreadPoolExecutor() as pool:
+        assert set(pool.map(lambda _: render_pdf(wording, STAMP, gone), range(3))) == {alone}
+
+
+def test_pdf_is_made_for_a_name_with_no_letter_that_can_be_shown():
+    assert "ID PHANTOM-1" in pdf_text(wording_of(patient_name="\U000f0000"))[0]
 
 
 def test_pdf_shows_a_name_that_its_font_lacks_as_a_picture():

@@ -70,9 +70,8 @@ def image_of(frame: FrameWording, stills: KeyFrames) -> Reference:
     """The image that a frame's outlines belong on: its key frame if it has one, else itself."""
     source = frame.source
     if still := stills.get((source.capture_id, frame.number)):
-        return Reference(still.sop_class, still.uid, still.series_uid)
-    number = frame.number if source.frame_count > 1 else None
-    return Reference(source.sop_class, source.uid, source.series_uid, number)
+        return Reference.to(still)
+    return Reference.to(source, frame.number if source.frame_count > 1 else None)
 
 
 def _misdeclared(source: Source) -> bool:
@@ -85,8 +84,7 @@ def _image(jpeg: bytes, size: tuple[int, int], title: str, frame: FrameWording |
     image |= attributes(Columns=size[0], Rows=size[1], ImageComments=title)
     if frame:
         origin = image_of(frame, {})
-        numbered = origin.frame and not _misdeclared(frame.source)
-        source = referenced(origin, [frame.number] if numbered else [])
+        source = referenced(origin, None if _misdeclared(frame.source) else origin.frame)
         purpose = sequence("PurposeOfReferenceCodeSequence", [items.concept(concepts.SOURCE_IMAGE)])
         image |= sequence("SourceImageSequence", [source | purpose])
     return image

@@ -1,6 +1,6 @@
 """SR content items, built by highdicom and encoded. Those that recur are built once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache, lru_cache
 
 import numpy as np
@@ -64,15 +64,15 @@ def polyline(outline: Outline, width: int, height: int) -> NDArray[np.float32]:
 
 def region(line: NDArray[np.float32], image: Reference) -> Elements:
     scoord, source = _region()
-    source = source | _instance(image, [image.frame] if image.frame else [])
+    source = source | _instance(image)
     points = attributes(GraphicData=line.ravel().tolist())
     return scoord | points | sequence("ContentSequence", [source])
 
 
-def key_object(target: Reference, is_image: bool, frames: Sequence[int] = ()) -> Elements:
+def key_object(target: Reference, is_image: bool) -> Elements:
     """TID 2010 gives these items no name."""
     kind = attributes(RelationshipType=CONTAINS, ValueType="IMAGE" if is_image else "COMPOSITE")
-    return kind | _instance(target, frames)
+    return kind | _instance(target)
 
 
 @cache
@@ -91,8 +91,8 @@ def algorithm() -> tuple[Elements, ...]:
     return tuple(map(encoded, sr.AlgorithmIdentification(MANUFACTURER, VERSION)))
 
 
-def _instance(target: Reference, frames: Sequence[int]) -> Elements:
-    return sequence("ReferencedSOPSequence", [referenced(target, frames)])
+def _instance(target: Reference) -> Elements:
+    return sequence("ReferencedSOPSequence", [referenced(target, target.frame)])
 
 
 @cache

@@ -9,6 +9,7 @@ from service.dicom.results import concepts, items
 from service.dicom.results.captures import KeyFrames, image_of
 from service.dicom.results.encoding import Elements, attributes
 from service.dicom.results.series import (
+    Instance,
     Reference,
     ResultFile,
     Revision,
@@ -27,20 +28,17 @@ def key_images(
     """The frames with a finding or a flag. With none, the summary page; without that, nothing."""
     targets = [image_of(frame, stills) for frame in wording.frames]
     if not targets and summary:
-        targets = [Reference(summary.sop_class, summary.uid, summary.series_uid)]
+        targets = [Reference.to(summary)]
     if not targets:
         return None
     # No verdict on leaving stands here, since a rejection note can't withdraw a selection.
-    malignancy = wording.malignancy
     lines = (
-        malignancy.alert and f"{malignancy.alert}. {malignancy.alert_detail}.",
+        wording.malignancy.alert_sentence,
         f"{wording.headline}. {wording.coverage}.",
         *(lesion.sentence for lesion in wording.lesions),
         f"{revision.stamp.text}. {DISCLAIMER}",
     )
-    selected = [
-        items.key_object(each, True, [each.frame] if each.frame else []) for each in targets
-    ]
+    selected = [items.key_object(each, is_image=True) for each in targets]
     body = _selection(
         wording, concepts.OF_INTEREST, "\r\n".join(filter(None, lines)), selected, targets
     )
@@ -53,14 +51,13 @@ def build_rejection_note(
 ) -> ResultFile:
     """Asks an archive to hide the results of earlier revisions (IHE IOCM)."""
     # TID 2010 lets no selection name another, but an archive can only hide what the note names.
-    targets = [Reference(each.sop_class, each.uid, each.series_uid) for each in superseded]
     selected = [
-        items.key_object(target, result.kind == ResultKind.SECONDARY_CAPTURE)
-        for target, result in zip(targets, superseded, strict=True)
+        items.key_object(Reference.to(result), is_image=result.kind == ResultKind.SECONDARY_CAPTURE)
+        for result in superseded
     ]
     reason = f"Superseded by revision {revision.number} of the Colosight report."
-    series = Series(wording, revision, Role.WITHDRAWAL, KeyObjectSelectionDocumentStorage)
-    return series.instance(_selection(wording, concepts.REJECTED, reason, selected, targets))
+    series = Series(wording, revision, Role.REJECTION_NOTE, KeyObjectSelectionDocumentStorage)
+    return series.instance(_selection(wording, concepts.REJECTED, reason, selected, superseded))
 
 
 def _selection(
@@ -68,7 +65,7 @@ def _selection(
     title: Code,
     description: str,
     selected: Sequence[Elements],
-    targets: Sequence[Reference],
+    targets: Sequence[Instance],
 ) -> Elements:
     content = [
         *items.context(),

@@ -40,7 +40,7 @@ def presentation_states(
         _Image(image_of(frame, stills), frame.source.width, frame.source.height, frame)
         for frame in wording.frames
     ] or [
-        _Image(Reference(each.sop_class, each.uid, each.series_uid), each.width, each.height, None)
+        _Image(Reference.to(each), each.width, each.height, None)
         for each in wording.sources
         if each.analysed
     ]
@@ -86,8 +86,7 @@ def presentation_states(
 
 
 def _on(images: Sequence[_Image]) -> Elements:
-    targets = (image.reference for image in images)
-    references = (referenced(each, [each.frame] if each.frame else []) for each in targets)
+    references = (referenced(image.reference, image.reference.frame) for image in images)
     return sequence("ReferencedImageSequence", references)
 
 
@@ -125,7 +124,7 @@ def _label(text: str, box: tuple[int, int, int, int], image: _Image) -> Elements
 
 def _caption(wording: Wording) -> Elements:
     malignancy = wording.malignancy
-    alert = f"{malignancy.alert}. {malignancy.alert_detail}. " if malignancy.alert else ""
+    alert = f"{malignancy.alert_sentence} " if malignancy.alert else ""
     # Short Text holds 1,024 characters, which a long list of flagged captures could pass.
     alert = alert if len(alert) < 400 else f"{malignancy.alert}. {malignancy.text} "
     text = f"Colosight, whole study: {alert}{wording.headline}. {DISCLAIMER}"

@@ -21,8 +21,7 @@ from service.dicom.results.encoding import (
 )
 from service.report.content import Stamp, Wording
 from service.settings import ResultKind
-
-REJECTION = "rejection"
+from service.store.reports import REJECTION
 
 
 class Instance(Protocol):
@@ -73,6 +72,10 @@ class Reference(NamedTuple):
     series_uid: str
     frame: int | None = None
 
+    @classmethod
+    def to(cls, instance: Instance, frame: int | None = None) -> "Reference":
+        return cls(instance.sop_class, instance.uid, instance.series_uid, frame)
+
 
 class Role(Enum):
     """Each has a series of its own in each revision, in this order."""
@@ -83,7 +86,7 @@ class Role(Enum):
     DOCUMENT = (ResultKind.PDF, "DOC", "PDF report")
     KEY_IMAGES = (ResultKind.KEY_OBJECTS, "KO", "key images")
     KEY_FRAMES = (ResultKind.SECONDARY_CAPTURE, "OT", "key frames")
-    WITHDRAWAL = (REJECTION, "KO", "rejection note")
+    REJECTION_NOTE = (REJECTION, "KO", "rejection note")
 
 
 class Series:
@@ -141,12 +144,12 @@ class Series:
         return ResultFile(self._kind, self._sop_class, uid, self._uid, data)
 
 
-def referenced(instance: Instance, frames: Sequence[int] = ()) -> Elements:
+def referenced(instance: Instance, frame: int | None = None) -> Elements:
     """The SOP Instance Reference Macro."""
     item = attributes(
         ReferencedSOPClassUID=instance.sop_class, ReferencedSOPInstanceUID=instance.uid
     )
-    return item | attributes(ReferencedFrameNumber=list(frames)) if frames else item
+    return item | attributes(ReferencedFrameNumber=frame) if frame else item
 
 
 def by_series(keyword: str, instances: Iterable[Instance]) -> Elements:

@@ -67,12 +67,11 @@ def structured_report(
 def _summary(wording: Wording, revision: Revision) -> Iterator[Elements]:
     """The whole report as text, for viewers that draw nothing."""
     malignancy = wording.malignancy
-    if malignancy.alert:
-        yield text(concepts.IMPRESSION, f"{malignancy.alert}. {malignancy.alert_detail}.")
+    if malignancy.alert_sentence:
+        yield text(concepts.IMPRESSION, malignancy.alert_sentence)
     yield text(concepts.IMPRESSION, f"{wording.headline}. {wording.tally}")
     for lesion in wording.lesions:
-        verdict = f"{lesion.advice.text}. {lesion.advice.reason}"
-        yield text(concepts.LESION, f"{lesion.sentence} {verdict}")
+        yield text(concepts.LESION, f"{lesion.sentence} {lesion.advice.sentence}")
     yield text(concepts.COVERAGE, wording.coverage)
     for gap in wording.gaps:
         yield text(concepts.GAP, gap)
@@ -123,7 +122,7 @@ def _group(
         yield code(concepts.LIGHT, concepts.LIGHTS[frame.light])
     yield text(concepts.SEEN_IN, frame.label)
     yield code(concepts.LEAVE_FLAG, concepts.YES_OR_NO[lesion.advice.flag])
-    yield text(concepts.LEAVE_VERDICT, f"{lesion.advice.text}. {lesion.advice.reason}")
+    yield text(concepts.LEAVE_VERDICT, lesion.advice.sentence)
     if outline.finding_id == lesion.best_finding_id:
         for criterion in lesion.advice.criteria:
             sentence = f"{criterion.label}: {criterion.state}. {criterion.reason}"
