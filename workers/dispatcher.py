@@ -39,8 +39,8 @@ class Dispatcher:
         self._slots = slots
         self._publish = publish
         self._heartbeat = heartbeat
-        self._busy: Counter[Queue] = Counter()
-        self._unanswered: dict[Queue, list[float]] = {}
+        self._busy = Counter(dict.fromkeys(slots, 0))
+        self._unanswered: dict[Queue, tuple[float, float]] = {}
         """When each was first and last published."""
         self._lock = threading.Lock()
         self._nudged = threading.Event()
@@ -100,7 +100,7 @@ class Dispatcher:
                 first, last = self._unanswered.get(queue, (clock, 0))
                 if clock - last < _REPEAT_SECONDS:
                     continue
-                self._unanswered[queue] = [first, clock]
+                self._unanswered[queue] = first, clock
             if clock - first > _DEAF_SECONDS and not self._busy.total():
                 log.error("Work is due and no message arrives, so this worker starts anew")
                 os._exit(1)

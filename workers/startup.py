@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
 
 from service.errors import UserError
+from service.settings import Settings
 from service.store import jobs, pairing, reports, site, studies, workers
 from service.store.database import Store
-from service.store.tables.work import JobKind, Queue, Worker
+from service.store.tables.work import Job, JobKind, Queue, Worker
 
 
 @contextmanager
@@ -24,12 +26,7 @@ def take_charge(store: Store, weights_digest: str) -> Iterator[None]:
             for worker in session.scalars(select(Worker)).all():
                 if Queue.REPORTS in worker.queues:
                     workers.bury(session, worker.name)
-            # A mistyped port, once put right, makes a destination of another name.
-            for study in studies.lock_studies(session, reports.stranded(session, store.settings)):
-                reports.supersede(session, study.id)
-                studies.request_report(session, study)
-            for destination in store.settings.destinations:
-                jobs.request(session, JobKind.DELIVER, destination.name)
+            _follow_destinations(session, store.settings)
             jobs.request(session, JobKind.SWEEP, "site", priority=jobs.Priority.BACKGROUND)
         yield
 
@@ -39,3 +36,16 @@ def check_spool(store: Store) -> None:
     if pairing.database_mark(store) is None:
         raise UserError("This database has no site yet. Start `colosight serve` on it first.")
     pairing.check_paired(store)
+
+
+def _follow_destinations(session: Session, settings: Settings) -> None:
+    """Leave a job for each destination and no other, and send what waited to those there are now.
+
+    A mistyped port, once put right, makes a destination of another name.
+    """
+    for study in studies.lock_studies(session, reports.stranded(session, settings)):
+        reports.supersede(session, study.id)
+        studies.request_report(session, study)
+    session.execute(delete(Job).filter_by(kind=JobKind.DELIVER))
+    for destination in settings.destinations:
+        jobs.request(session, JobKind.DELIVER, destination.name)

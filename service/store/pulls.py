@@ -24,11 +24,16 @@ def begin(session: Session, study_uid: str, *, comes_to_port: bool) -> None:
     site.put(session, _name(study_uid), _BEGUN)
     if comes_to_port and not _is_here(session, study_uid):
         # The intake takes this away. An archive may go on sending after we have stopped asking.
-        site.put(session, f"backfill:{study_uid}", "1")
+        site.put(session, awaited(study_uid), "1")
 
 
 def finish(session: Session, study_uid: str) -> None:
     site.put(session, _name(study_uid), _DONE)
+
+
+def awaited(study_uid: str) -> str:
+    """The name of the site value that marks a study as a backfill's, until it arrives."""
+    return f"backfill:{study_uid}"
 
 
 def live_work_is_running(session: Session) -> bool:

@@ -13,6 +13,7 @@ from service.store.tables.studies import Study
 from service.store.tables.work import JobKind
 
 REJECTION = "rejection"
+"""The kind of result that withdraws earlier revisions. No destination lists it as a kind."""
 
 
 def revisions(session: Session, study_id: int, most: int | None = None) -> Sequence[Report]:
@@ -26,12 +27,11 @@ def destinations(study: Study, settings: Settings) -> Sequence[Destination]:
 
 
 def to_reject(session: Session, study_id: int, to: Sequence[Destination]) -> list[Result]:
-    """The results that destinations which want rejection notes hold, and have had no note for."""
+    """The results that destinations which want rejection notes may hold, and had no note for."""
     results = []
-    for name in (destination.name for destination in to if destination.reject_superseded):
+    for destination in (destination for destination in to if destination.reject_superseded):
         for report in revisions(session, study_id):
-            uids = {uid for d in report.deliveries if d.destination == name for uid in d.stored}
-            held = [result for result in report.results if result.uid in uids]
+            held = _may_hold(destination, report)
             results += [result for result in held if result.kind != REJECTION]
             if any(result.kind == REJECTION for result in held):
                 break
@@ -66,11 +66,19 @@ def queue(session: Session, report: Report, to: Sequence[Destination]) -> None:
 
 
 def stranded(session: Session, settings: Settings) -> list[int]:
-    """The studies with a report that waits for a destination which the settings no longer name."""
-    waiting = (
-        select(Report.study_id)
-        .join(Delivery)
-        .where(Delivery.state.in_(OPEN))
-        .where(Delivery.destination.not_in([d.name for d in settings.destinations]))
-    )
+    """The studies with a report that waits for a destination which no longer gets any of it."""
+    waiting = select(Report.study_id).join(Delivery).where(Delivery.state.in_(OPEN))
+    for destination in () if settings.shadow else settings.destinations:
+        wanted = Report.results.any(Result.kind.in_([kind.value for kind in destination.results]))
+        waiting = waiting.where(~((Delivery.destination == destination.name) & wanted))
     return list(session.scalars(waiting.distinct()))
+
+
+def _may_hold(destination: Destination, report: Report) -> list[Result]:
+    """What it took, and all of a delivery that was begun: that may be on the wire right now."""
+    delivery = next((d for d in report.deliveries if d.destination == destination.name), None)
+    if delivery is None:
+        return []
+    unsettled = delivery.state in (DeliveryState.PENDING, DeliveryState.SUPERSEDED)
+    kinds = destination.results if unsettled and delivery.attempts else frozenset()
+    return [r for r in report.results if r.uid in delivery.stored or r.kind in kinds]

@@ -6,6 +6,7 @@ from pydicom import uid
 from sqlalchemy import select, update
 
 from service.dicom.receive import Receiver
+from service.store.deliveries import record_commitment
 from service.store.tables.base import now
 from service.store.tables.reports import Delivery, DeliveryState, Result
 from service.store.tables.work import Job, JobKind, Queue
@@ -14,6 +15,7 @@ from tests.support.pacs import ABORT, Pacs
 from tests.support.programs import free_port, wait_for
 from tests.support.stores import new_store
 from tests.support.studies import add_study, captures, finding, receive, seen, work
+from workers.steps import deliver as step
 from workers.steps import registry
 
 PENDING, AWAITING, DELIVERED, REFUSED, SUPERSEDED = DeliveryState
@@ -70,6 +72,11 @@ def result_uids(store):
 
 def uids(datasets):
     return [dataset.SOPInstanceUID for dataset in datasets]
+
+
+def rejected_by(note):
+    named = (item for item in note.ContentSequence if "ReferencedSOPSequence" in item)
+    return {item.ReferencedSOPSequence[0].ReferencedSOPInstanceUID for item in named}
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
@@ -196,14 +203,52 @@ def test_a_rejection_note_follows_the_new_revision_where_it_is_wanted(site, pacs
         receive(store, second)
         work(store)
         deliver(store)
-    note = pacs.received[-1]
-    named = [
-        item.ReferencedSOPSequence[0]
-        for item in note.ContentSequence
-        if "ReferencedSOPSequence" in item
-    ]
-    assert sorted(item.ReferencedSOPInstanceUID for item in named) == sorted(superseded)
+    assert rejected_by(pacs.received[-1]) == set(superseded)
     assert not plain.datasets(Modality="KO")
+
+
+def test_a_revision_that_is_replaced_on_its_way_is_rejected_too(site, pacs):
+    def revise_meanwhile(_):
+        if late:
+            receive(store, late.pop())
+            work(store)
+        return 0
+
+    store = site((pacs, {"reject_superseded": True}))
+    first, *late = captures(2)
+    receive(store, first)
+    work(store)
+    superseded, pacs.answer = result_uids(store), revise_meanwhile
+    deliver(store)
+    deliver(store)
+    assert states(store) == [SUPERSEDED, DELIVERED]
+    [note] = pacs.datasets(Modality="KO")
+    assert rejected_by(note) == set(superseded)
+
+
+def test_a_report_that_cant_be_checked_blocks_no_other(site, pacs, monkeypatch):
+    store = site(pacs)
+    add_study(store, seen())
+    add_study(store, seen())
+    monkeypatch.setattr(step, "still_stands", lambda _, report_id: 1 / (report_id - 1))
+    deliver(store)
+    assert states(store) == [PENDING, DELIVERED]
+
+
+def test_a_loss_that_is_told_during_an_attempt_is_made_good(site, pacs, monkeypatch):
+    def told_of_a_loss(*_):
+        [asked] = deliveries(store)
+        with store.write() as session:
+            record_commitment(session, asked.transaction_uid, asked.stored[1:], store.settings)
+        return True
+
+    store = site((pacs, {"commitment": True}))
+    add_study(store, seen())
+    monkeypatch.setattr(step, "request_commitment", lambda *_: None)
+    deliver(store)
+    monkeypatch.setattr(step, "still_stands", told_of_a_loss)
+    deliver(store)
+    assert states(store) == [PENDING]
 
 
 def test_what_isnt_committed_is_sent_again(site):

@@ -16,6 +16,7 @@ from service.store.database import Store
 from service.store.rooms import is_watched
 from service.store.tables.studies import Capture, CaptureStatus, Origin, Study
 from service.store.tables.work import Job
+from workers.steps.leases import renewing
 
 log = logging.getLogger(__name__)
 
@@ -43,12 +44,9 @@ def analyse(store: Store, claimed: Sequence[Job], pipeline: Pipeline) -> None:
                 failures[capture_id] = str(error)
 
     results: dict[int, list[FrameResult]] = {capture.id: [] for capture in captures}
-    waiting = pictures()
+    waiting, progress = pictures(), renewing(store, claimed, store.settings.lease_seconds)
     while batch := list(islice(waiting, pipeline.batch_size)):
-        if any(results.values()):
-            with store.write() as session:
-                for job in claimed:
-                    jobs.renew(session, job, store.settings.lease_seconds)
+        progress()
         owners, some = zip(*batch, strict=True)
         for capture_id, result in zip(owners, pipeline.analyse(some), strict=True):
             results[capture_id].append(result)

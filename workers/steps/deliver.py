@@ -1,7 +1,6 @@
 """Sends a destination the results that it is owed, for as long as that takes."""
 
 import logging
-import time
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
@@ -18,7 +17,8 @@ from service.store.database import Store
 from service.store.tables.base import now
 from service.store.tables.reports import OPEN, Delivery, DeliveryState, Result
 from service.store.tables.work import Job
-from workers.steps.report import still_stands
+from workers.steps.leases import renewing
+from workers.steps.recheck import still_stands
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +32,13 @@ _GONE = Outcome(Fate.REFUSED, "A result is no longer in the spool. Retry the stu
 def deliver(store: Store, job: Job) -> None:
     """Make one attempt at one delivery, and come back when the next is due."""
     name, not_before = job.subject, now()
-    destination = next((d for d in store.settings.destinations if d.name == name), None)
+    [destination] = (d for d in store.settings.destinations if d.name == name)
     with store.read() as session:
         delivery = deliveries.first_due(session, name)
-    if delivery and destination:
+    if delivery:
         not_before = _attempt(store, job, destination, delivery)
     with store.write() as session:
-        if destination and (due_at := deliveries.next_due_at(session, name)):
+        if due_at := deliveries.next_due_at(session, name):
             jobs.again(session, job, max(due_at, not_before))
         else:
             jobs.finish(session, [job])
@@ -46,8 +46,6 @@ def deliver(store: Store, job: Job) -> None:
 
 def _attempt(store: Store, job: Job, destination: Destination, due: Delivery) -> datetime:
     """Returns the earliest time at which to call this destination again."""
-    if not still_stands(store, due.report_id):
-        return now()
     with store.write() as session:
         delivery = deliveries.lock_delivery(session, due.id)
         if delivery is None or delivery.state is not due.state:
@@ -57,11 +55,14 @@ def _attempt(store: Store, job: Job, destination: Destination, due: Delivery) ->
         delivery.due_at = deliveries.retry_at(delivery.attempts, store.settings)
         owed = deliveries.owed_results(session, delivery, destination)
         jobs.renew(session, job, _lease_seconds(store))
+    # Only now: a newer revision either finds this one begun, or is found here.
+    if not still_stands(store, due.report_id):
+        return now()
     try:
-        progress = _renewing(store, job)
+        progress = renewing(store, [job], _lease_seconds(store))
         unsent = [result for result in owed if result.uid not in delivery.stored]
         outcomes = _send(store, destination, unsent, progress)
-        if transaction := _record(store, job, destination, delivery.id, outcomes):
+        if transaction := _record(store, job, destination, delivery, outcomes):
             taken = {r.uid: r.sop_class for r in owed if r.uid in transaction.stored}
             _ask_commitment(store, destination, transaction, taken)
     except UserError as away:
@@ -87,17 +88,18 @@ def _send(
 
 
 def _record(
-    store: Store, job: Job, destination: Destination, delivery_id: int, outcomes: dict[str, Outcome]
+    store: Store, job: Job, destination: Destination, begun: Delivery, outcomes: dict[str, Outcome]
 ) -> Delivery | None:
     """Store what became of the files. Returns the delivery if commitment is to be asked for."""
     with store.write() as session:
-        delivery = deliveries.lock_delivery(session, delivery_id)
+        delivery = deliveries.lock_delivery(session, begun.id)
         jobs.renew(session, job, _lease_seconds(store))
         if delivery is None:
             return None
         stored = [uid for uid, outcome in outcomes.items() if outcome.fate is Fate.STORED]
         delivery.stored = [*delivery.stored, *stored]
-        if delivery.state not in OPEN:
+        # Meanwhile it may have been superseded, or a late answer may have told of a loss.
+        if delivery.state is not begun.state:
             return None
         problems = " ".join(dict.fromkeys(o.message for o in outcomes.values() if o.message))
         fates = {outcome.fate for outcome in outcomes.values()}
@@ -146,16 +148,3 @@ def _postpone(store: Store, delivery: Delivery, reason: str | None) -> None:
 def _lease_seconds(store: Store) -> float:
     """Waiting on a silent peer is no fault of the worker's: to connect, associate and send."""
     return store.settings.lease_seconds + 4 * store.settings.peer_timeout_seconds
-
-
-def _renewing(store: Store, job: Job) -> Callable[[], None]:
-    renewed = time.monotonic()
-
-    def progress() -> None:
-        nonlocal renewed
-        if time.monotonic() - renewed > store.settings.lease_seconds / 2:
-            with store.write() as session:
-                jobs.renew(session, job, _lease_seconds(store))
-            renewed = time.monotonic()
-
-    return progress

@@ -22,7 +22,9 @@ def explain(store: Store, job: Job) -> None:
     with store.write() as session:
         jobs.finish(session, [job])
         if names and (frame := session.get(Frame, int(job.subject))):
-            frame.explanation = names[0]
+            frame.explanation = names.pop()
+    # Its patient may have been erased meanwhile.
+    store.spool.remove(*names)
 
 
 def _draw(store: Store, frame: Frame) -> bytes:

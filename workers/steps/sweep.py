@@ -14,6 +14,7 @@ from service.store.database import Store
 from service.store.tables.base import now
 from service.store.tables.studies import Study
 from service.store.tables.work import Job
+from workers.steps.leases import renewing
 
 log = logging.getLogger(__name__)
 
@@ -25,13 +26,10 @@ _STUDIES_AT_ONCE = 50
 
 def sweep(store: Store, job: Job) -> None:
     pairing.check_paired(store)
-    removed, renewed = 0, now()
+    removed, progress = 0, renewing(store, [job], store.settings.lease_seconds)
     for count in _rounds(store):
         removed += count
-        if (now() - renewed).total_seconds() > store.settings.lease_seconds / 4:
-            with store.write() as session:
-                jobs.renew(session, job, store.settings.lease_seconds)
-            renewed = now()
+        progress()
     if removed:
         log.info("Removed %d files from the spool", removed)
     with store.write() as session:

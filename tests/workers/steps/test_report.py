@@ -149,6 +149,30 @@ def test_results_for_a_mistyped_port_go_to_the_corrected_one(tmp_path, pacs):
         work(store, queues=[Queue.DELIVERIES, Queue.REPORTS])
 
     assert deliveries(store) == [["superseded", "delivered"]]
+    with store.read() as session:
+        assert session.scalar(select(Job).filter_by(kind=JobKind.DELIVER)) is None
+
+
+@pytest.mark.parametrize(("kind", "modality"), [("sr", "SR"), ("pdf", "DOC")])
+def test_waiting_report_goes_out_as_the_kind_now_wanted(site, tmp_path, pacs, kind, modality):
+    add_study(site, seen())
+    to = site.settings.destinations[0].model_dump() | {"results": [kind]}
+    store = Store(Settings(data_dir=tmp_path, destinations=[to]))
+    with take_charge(store, "scripted"):
+        work(store, queues=[Queue.DELIVERIES, Queue.REPORTS])
+
+    assert deliveries(store) == [["delivered"]]
+    assert [dataset.Modality for dataset in pacs.received] == [modality]
+
+
+def test_going_into_shadow_holds_back_what_was_waiting(site, tmp_path, pacs):
+    add_study(site, seen())
+    store = Store(Settings(data_dir=tmp_path, destinations=[pacs.address], shadow=True))
+    with take_charge(store, "scripted"):
+        work(store, queues=[Queue.DELIVERIES, Queue.REPORTS])
+
+    assert (deliveries(store), pacs.offered) == ([["superseded"]], [])
+    assert "in shadow" in sentences(store)
 
 
 def test_retry_sends_to_a_destination_that_was_set_later(tmp_path, pacs):
