@@ -67,6 +67,7 @@ def open_store(settings: "Settings") -> "Store":
 def open_site(config: Path | None, data_dir: Path | None, *, create: bool = False) -> "Store":
     """The store that --config and --data-dir name. A mistyped folder isn't made into a new site."""
     from colosight.configuration import load_settings
+    from service.store import pairing
     from service.store.database import SQLITE_FILE
 
     settings = load_settings(config, data_dir=data_dir)
@@ -75,7 +76,11 @@ def open_site(config: Path | None, data_dir: Path | None, *, create: bool = Fals
             f"There is no Colosight site in {settings.data_dir}. Name its folder with --data-dir, "
             "or start one with `colosight serve`."
         )
-    return open_store(settings)
+    store = open_store(settings)
+    # With a mistyped database_url, an imported miss would go into an empty database.
+    if not create and pairing.database_mark(store) is None:
+        pairing.check_paired(store)
+    return store
 
 
 def find_study_id(store: "Store", key: str) -> int:

@@ -1,4 +1,4 @@
-# A site on one machine. Put the three passwords in .env first: see docs/deployment.md.
+# A site on one machine. Put the passwords and the time zone in .env first: see docs/deployment.md.
 
 x-colosight: &colosight
   image: colosight:cpu

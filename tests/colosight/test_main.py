@@ -8,8 +8,10 @@ from typer.testing import CliRunner
 
 from colosight.commands import study, user
 from colosight.main import COMMANDS
-from colosight.options import open_store
+from colosight.options import open_site, open_store
+from service.errors import UserError
 from service.settings import Settings
+from service.store import pairing
 from tests.support.service import COLOSIGHT
 from tests.support.studies import captures, receive, work
 
@@ -68,6 +70,13 @@ def test_audit_log_names_the_person_behind_sudo(store):
     run("add", "r.lee")
     assert run("list").splitlines()[1].split() == ["r.lee", "reader", "none", "0"]
     assert "k.berg" in run("audit")
+
+
+def test_command_refuses_an_empty_database_beside_a_sites_folder(store, postgres, monkeypatch):
+    pairing.pair(store)
+    monkeypatch.setenv("COLOSIGHT_DATABASE_URL", postgres.new_database())
+    with pytest.raises(UserError, match="a site that this database doesn't hold"):
+        open_site(None, store.settings.data_dir)
 
 
 def test_database_that_fails_within_a_command_gets_one_line(tmp_path):
