@@ -114,5 +114,4 @@ def _as_loose(store: Store, file: Path, number: int, arrival: arrivals.Arrival) 
     with store.write() as session:
         study = arrivals.open_study(session, arrival, store.settings)
         arrivals.add_capture(session, study, arrival, capture, [], store.settings)
-        session.flush()
     return Input(file, capture.id)

@@ -93,24 +93,29 @@ def _accept_capture(
         station=header.text("StationName"),
         origin=origin or (Origin.LIVE if caller and caller.live else Origin.PUSHED),
     )
-    values = header.capture() | {"size": file.stat().st_size, "clip": is_clip(header.dataset)}
-    values |= {"status": CaptureStatus.PENDING, "colonoscopy": True, "path": None}
+    capture = Capture(
+        **header.capture(),
+        size=file.stat().st_size,
+        clip=is_clip(header.dataset),
+        status=CaptureStatus.PENDING,
+        colonoscopy=True,
+    )
     if reason := routing.why_not_colonoscopy(header, sender, store.settings):
-        values |= {"status": CaptureStatus.SKIPPED, "reason": reason, "colonoscopy": False}
-    elif reason := _over_limit(Capture(**values), store.settings.limits):
+        capture.status, capture.reason, capture.colonoscopy = CaptureStatus.SKIPPED, reason, False
+    elif reason := _over_limit(capture, store.settings.limits):
         # Refused, and yet recorded: the report must not pass over it in silence.
         log.warning("Refused a capture from %s: %s", sender, reason)
-        values |= {"status": CaptureStatus.FAILED, "reason": reason}
+        capture.status, capture.reason = CaptureStatus.FAILED, reason
         receipt = replace(receipt, status=Outcome.OVER_LIMIT, comment=reason)
     else:
         store.check_room()
-        values["path"] = store.spool.keep(file)
+        capture.path = store.spool.keep(file)
     # If the commit fails, nobody knows whether it took effect, so the file stays for the sweep.
     try:
-        capture_id = _record(store, arrival, Capture(**values))
+        capture_id = _record(store, arrival, capture)
     except IntegrityError:
-        # Another association made the study first.
-        capture_id = _record(store, arrival, Capture(**values))
+        # Another association made the study first, which is found before the capture is touched.
+        capture_id = _record(store, arrival, capture)
     return replace(receipt, capture_id=capture_id)
 
 
@@ -141,7 +146,6 @@ def _record(store: Store, arrival: arrivals.Arrival, capture: Capture) -> int:
                 earlier = next((other for other in own if alike[other.id]), failed)
                 if earlier is None:
                     arrivals.add_capture(session, study, arrival, capture, known, store.settings)
-                    session.flush()
                     return capture.id
                 spare = arrivals.repeat(session, study, arrival, earlier, capture, store.settings)
                 break

@@ -70,11 +70,15 @@ class Transfer(BytesIO):
             self.discard()
 
 
+def padded_uid(uid: str) -> bytes:
+    value = uid.encode("ascii", "replace")[:64]
+    return value + b"\0" * (len(value) % 2)
+
+
 def _file_meta(sop_class: str, uid: str, syntax: str) -> bytes:
     """A Part 10 file's start. pydicom's writer would add a tenth to the cost of a C-STORE."""
     elements = struct.pack("<HH2sHI2s", 2, 1, b"OB", 0, 2, b"\0\1")
     for element, text in ((0x02, sop_class), (0x03, uid), (0x10, syntax)):
-        value = text.encode("ascii", "replace")[:64]
-        value += b"\0" * (len(value) % 2)
+        value = padded_uid(text)
         elements += struct.pack("<HH2sH", 2, element, b"UI", len(value)) + value
     return bytes(128) + b"DICM" + struct.pack("<HH2sHI", 2, 0, b"UL", 4, len(elements)) + elements

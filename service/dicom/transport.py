@@ -9,6 +9,7 @@ import queue
 import select
 import socket
 import ssl
+import struct
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -16,10 +17,11 @@ from typing import Any
 from pynetdicom.association import Association
 from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.dimse_messages import C_STORE_RQ, DIMSEMessage
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.transport import AssociationSocket
 
-from service.dicom.transfer import MIB, Transfer
+from service.dicom.transfer import MIB, Transfer, padded_uid
 from service.store.database import Store
 
 PDU_BYTES = MIB
@@ -28,6 +30,8 @@ _LONGEST_PDU = 64 * MIB
 """The size that we put up with, since some senders disregard what was asked."""
 _NAP_SECONDS = 0.25
 """How often an idle association looks at its timers."""
+_WHOLE_COMMAND = b"\x03"
+"""The header of a fragment that is a command's last (PS3.8 E.2)."""
 
 
 def prepare(association: Association, connection: socket.socket, store: Store) -> None:
@@ -127,6 +131,15 @@ class SpooledMessages(DIMSEServiceProvider):
 
 
 class _Messages(SpooledMessages):
+    def send_msg(self, primitive: Any, context_id: int) -> None:
+        if isinstance(primitive, C_STORE) and primitive.Status == 0:
+            answer = _stored(primitive)
+            if not 0 < self.maximum_pdu_size < len(answer) + 6:
+                data = P_DATA()
+                data.presentation_data_value_list.append((context_id, _WHOLE_COMMAND + answer))
+                return self.dul.send_pdu(data)
+        return super().send_msg(primitive, context_id)
+
     def wake(self) -> None:
         self.msg_queue.put((None, None))
 
@@ -134,3 +147,17 @@ class _Messages(SpooledMessages):
         with suppress(queue.Empty):
             return self.msg_queue.get(timeout=self.dimse_timeout if block else _NAP_SECONDS)
         return None, None
+
+
+def _stored(response: C_STORE) -> bytes:
+    """A C-STORE-RSP of success (PS3.7 9.3.1.2). pydicom's writer would add a tenth to the wait."""
+    values = {
+        0x0002: padded_uid(response.AffectedSOPClassUID or ""),
+        0x0100: struct.pack("<H", 0x8001),
+        0x0120: struct.pack("<H", response.MessageIDBeingRespondedTo),
+        0x0800: struct.pack("<H", 0x0101),
+        0x0900: struct.pack("<H", 0),
+        0x1000: padded_uid(response.AffectedSOPInstanceUID or ""),
+    }
+    body = b"".join(struct.pack("<HHI", 0, tag, len(v)) + v for tag, v in values.items())
+    return struct.pack("<HHII", 0, 0, 4, len(body)) + body

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import bindparam, delete, select
+from sqlalchemy import bindparam, delete, insert, select, update
 from sqlalchemy.orm import Session, joinedload
+from sqlalchemy.orm.attributes import set_committed_value
 
 from service.settings import Settings
 from service.store import holds, studies
@@ -22,7 +23,8 @@ from service.store.tables.studies import (
 )
 from service.store.tables.work import SiteValue
 
-# Built once: receiving is the hottest path through SQLAlchemy.
+# Receiving is the hottest path through SQLAlchemy. So its statements are built once, and its usual
+# writes go past the unit of work, whose flush took a quarter of each C-STORE.
 _STUDY = (
     select(Study)
     .where(Study.uid == bindparam("uid"))
@@ -30,7 +32,16 @@ _STUDY = (
     .with_for_update(of=Study, key_share=True)
 )
 _NAMESAKES = select(Capture).where(Capture.uid == bindparam("uid")).order_by(Capture.id)
-_REJECTION = select(Rejection).filter_by(study_uid=bindparam("study"), uid=bindparam("uid"))
+_ANY_NAMESAKE = select(Capture.id).where(Capture.uid == bindparam("uid")).limit(1)
+_TAKE_REJECTION = (
+    delete(Rejection)
+    .filter_by(study_uid=bindparam("study"), uid=bindparam("capture"))
+    .returning(Rejection.reason)
+)
+_ADD_CAPTURE = insert(Capture).returning(Capture.id)
+_CHANGE_STUDY = update(Study).where(Study.id == bindparam("study"))
+_CAPTURE_COLUMNS = frozenset(Capture.__table__.columns.keys())
+_UNDER_WAY = (StudyState.ANALYSING, None)
 
 
 @dataclass(frozen=True)
@@ -51,7 +62,8 @@ class Arrival:
 
 def namesakes(session: Session, uid: str) -> list[Capture]:
     """Every capture that has had this UID."""
-    return list(session.scalars(_NAMESAKES, {"uid": uid}))
+    known = session.connection().scalar(_ANY_NAMESAKE, {"uid": uid})
+    return list(session.scalars(_NAMESAKES, {"uid": uid})) if known else []
 
 
 def open_study(session: Session, arrival: Arrival, settings: Settings) -> Study:
@@ -90,33 +102,37 @@ def add_capture(
     known: list[Capture],
     settings: Settings,
 ) -> None:
-    """File a capture that is no repeat, given its `known` namesakes."""
+    """File a capture that is no repeat, given its `known` namesakes.
+
+    It gets its id, and stays outside the session.
+    """
+    connection = session.connection()
     others = [other for other in known if other.status is not CaptureStatus.WITHDRAWN]
-    rejection = session.scalar(_REJECTION, {"study": study.uid, "uid": capture.uid})
+    rejected = connection.scalar(_TAKE_REJECTION, {"study": study.uid, "capture": capture.uid})
     own = names_patient(arrival, study.patient)
     capture.study_id = study.id
     capture.patient_id = study.patient_id if own else _patient(session, arrival).id
-    session.add(capture)
     if own:
         learn(study, arrival)
+    doubt = None
+    if rejected is not None:
+        capture.status, capture.reason = CaptureStatus.WITHDRAWN, rejected
+    elif capture.colonoscopy and (doubt := holds.doubt(study, capture, others)):
+        capture.status, capture.reason = CaptureStatus.HELD, doubt
+    values = {name: value for name, value in vars(capture).items() if name in _CAPTURE_COLUMNS}
+    capture.id = connection.execute(_ADD_CAPTURE, values).scalar_one()
 
-    if rejection:
-        capture.status, capture.reason = CaptureStatus.WITHDRAWN, rejection.reason
-        session.delete(rejection)
+    if rejected is not None or not capture.colonoscopy:
         if study.state is StudyState.IGNORED:
-            study.reason = rejection.reason
-    elif not capture.colonoscopy:
-        if study.state is StudyState.IGNORED:
-            study.reason = f"Not analysed: {capture.reason}."
+            study.reason = rejected or f"Not analysed: {capture.reason}."
+        return
+    _restart_quiet_time(session, study, settings)
+    if doubt:
+        _hold(session, study, others, doubt)
+    elif capture.status is CaptureStatus.PENDING:
+        studies.request_analysis(session, study, capture)
     else:
-        restart_quiet_time(study, settings)
-        session.flush()
-        if reason := holds.doubt(study, capture, others):
-            _hold(session, study, capture, others, reason)
-        elif capture.status is CaptureStatus.PENDING:
-            studies.request_analysis(session, study, capture)
-        else:
-            studies.request_report(session, study)
+        studies.request_report(session, study)
 
 
 def repeat(
@@ -149,7 +165,7 @@ def repeat(
             setattr(earlier, name, getattr(again, name))
             changed = True
     if changed and earlier.colonoscopy:
-        restart_quiet_time(study, settings)
+        _restart_quiet_time(session, study, settings)
         studies.request_report(session, study)
     return spare
 
@@ -174,16 +190,19 @@ def learn(study: Study, arrival: Arrival, *, correct: bool = False) -> bool:
     return bool(news)
 
 
-def restart_quiet_time(study: Study, settings: Settings) -> None:
+def _restart_quiet_time(session: Session, study: Study, settings: Settings) -> None:
     if study.state is StudyState.REPORTED:
         study.late_rounds = min(study.late_rounds + 1, 20)
-    if study.state is not StudyState.HELD:
-        study.state, study.reason = StudyState.ANALYSING, None
+    if study.state is not StudyState.HELD and (study.state, study.reason) != _UNDER_WAY:
+        study.state, study.reason = _UNDER_WAY
     longest = max(settings.live_quiet_seconds, settings.quiet_seconds)
-    under_way = study.origin is Origin.LIVE and not study.ended_at
-    wait = longest if under_way else min(settings.quiet_seconds * 2**study.late_rounds, longest)
-    study.last_capture_at = now()
-    study.report_due_at = study.last_capture_at + timedelta(seconds=wait)
+    live = study.origin is Origin.LIVE and not study.ended_at
+    wait = longest if live else min(settings.quiet_seconds * 2**study.late_rounds, longest)
+    at = now()
+    times = {"last_capture_at": at, "report_due_at": at + timedelta(seconds=wait)}
+    session.connection().execute(_CHANGE_STUDY, {"study": study.id, **times})
+    for name, value in times.items():
+        set_committed_value(study, name, value)
 
 
 def reject(session: Session, study_uid: str, uid: str, reason: str) -> None:
@@ -198,10 +217,7 @@ def reject(session: Session, study_uid: str, uid: str, reason: str) -> None:
         holds.withdraw(session, named[0], reason)
 
 
-def _hold(
-    session: Session, study: Study, capture: Capture, others: list[Capture], reason: str
-) -> None:
-    capture.status, capture.reason = CaptureStatus.HELD, reason
+def _hold(session: Session, study: Study, others: list[Capture], reason: str) -> None:
     study.state, study.reason = StudyState.HELD, reason
     studies.request_report(session, study)
     for other in others:
