@@ -16,7 +16,7 @@ from pathlib import Path
 from sqlalchemy import insert
 
 from benchmarks.measure import scratch, show
-from service.actions import gate, pathology
+from service.actions import gate, jars
 from service.clinical.gate import MISSES, Outcome, seconds
 from service.clinical.terms import Histology, Site
 from service.store import gates
@@ -120,7 +120,7 @@ def main() -> None:
         timed("malignancy figures", lambda: gate.malignancy_figures(store))
         timed("history, after a change", lambda: gate.history(store, 1), 1)
         timed("a page of misses", lambda: gate.cases(store, 1, MISSES, 0, 50))
-        timed("a page of waiting jars", lambda: pathology.waiting_jars(store))
+        timed("a page of waiting jars", lambda: jars.waiting_jars(store))
         for captures in (4, 100, 1000):
             time_assessment(store, captures)
 

@@ -10,7 +10,7 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from service.errors import NotFoundError, UserError
-from service.store import files, holds, pairing, reports, studies
+from service.store import files, holds, pairing, pulls, reports, studies
 from service.store.database import Store
 from service.store.evidence import forget_patient
 from service.store.tables.evidence import Jar
@@ -74,7 +74,7 @@ def erase_patient(store: Store, patient_id: int, who: str) -> Erased:
         forget_patient(session, patient_id)
         session.execute(delete(Patient).filter_by(id=patient_id))
         session.execute(delete(Rejection).where(Rejection.study_uid.in_(own.values())))
-        marks = [f"backfill:{uid}" for uid in own.values()]
+        marks = [pulls.awaited(uid) for uid in own.values()]
         session.execute(delete(SiteValue).where(SiteValue.name.in_(marks)))
         _forget_identifier(session, patient.identifier)
         for study in others:

@@ -1,10 +1,10 @@
 """See where each gate stands, and enable or suspend the strategy. Nothing here opens a gate."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from models.findings import Light
@@ -18,13 +18,14 @@ from service.store.cases import (
     count_outcomes,
     count_overdue,
     flagged_lesions,
+    is_overdue,
     list_cases,
 )
 from service.store.database import Store
 from service.store.jars import count_waiting
 from service.store.scores import ScoreFigures, score_figures
 from service.store.tables.base import now
-from service.store.tables.evidence import StratumRow
+from service.store.tables.evidence import Call, StratumRow
 from service.store.tables.studies import Edit
 
 _SWITCHED_AT = "leave-switched-at"
@@ -42,7 +43,7 @@ class StratumStatus:
     gate: Gate
     outcomes: dict[Outcome, int]
     overdue: int
-    """Candidates over 30 days old with no result. The gate no longer waits for them."""
+    """Candidates that owe a result, and that the gate no longer waits for."""
     npv: Share | None
     sensitivity: Share | None
     specificity: Share | None
@@ -91,12 +92,15 @@ def cases(
     outcomes: Collection[Outcome] = EVIDENCE,
     offset: int = 0,
     limit: int | None = None,
-) -> Iterator[CaseSummary]:
-    """The newest first. `StratumStatus.outcomes` has the totals."""
+    *,
+    overdue: bool = False,
+) -> list[CaseSummary]:
+    """The newest first. `StratumStatus` has the totals."""
+    which: ColumnElement[bool] = Call.outcome.in_(outcomes)
+    if overdue:
+        which &= is_overdue(store.settings.gate.wait_days)
     with store.read() as session:
-        return iter(
-            [*list_cases(session, _stratum(session, stratum_id).id, outcomes, offset, limit)]
-        )
+        return list_cases(session, _stratum(session, stratum_id).id, which, offset, limit)
 
 
 def to_recall(store: Store, stratum_id: int) -> tuple[date | None, list[FlaggedLesion]]:
@@ -148,7 +152,7 @@ def _status(session: Session, store: Store, stratum: StratumRow, current: bool) 
         stratum.light,
         gate,
         n,
-        count_overdue(session, stratum.id),
+        count_overdue(session, stratum.id, store.settings.gate.wait_days),
         npv=share(gate.lesions - gate.lesion_misses, gate.lesions),
         sensitivity=share(n[Outcome.CAUGHT], n[Outcome.CAUGHT] + n[Outcome.MISS]),
         specificity=share(n[Outcome.RIGHT], n[Outcome.RIGHT] + n[Outcome.FALSE_ALARM]),

@@ -15,10 +15,8 @@ from service.clinical.terms import State
 from service.settings import GateRules
 
 DAY = 86_400
-WAIT_DAYS = 30
-"""How long a result may take before we stop waiting for it."""
 RECENT_DAYS = 365
-AUDITS = 20
+AUDITS, AUDIT_DAYS = 20, 30
 # The log-likelihood ratios of an NPV of 0.85 against 0.95.
 _AFTER_MISS, _AFTER_RIGHT = math.log(0.15 / 0.05), math.log(0.85 / 0.95)
 _OVERWHELMING = 1e12
@@ -135,9 +133,9 @@ def day_of(at: int) -> date:
     return date.fromordinal(at // DAY)
 
 
-def overdue_before(today: date) -> int:
-    """An examination before this time is over 30 days old."""
-    return (today.toordinal() - WAIT_DAYS) * DAY
+def days_ago(days: int, today: date) -> int:
+    """An examination before this time is over so many days old."""
+    return (today.toordinal() - days) * DAY
 
 
 def evidence_ratio(right: int, missed: int, npv: float) -> float:
@@ -165,12 +163,12 @@ def right_calls_needed(missed: int, npv: float, evidence: float) -> int:
     return bisect_left(range(enough), True, key=proved)
 
 
-def usable(cases: Iterable[Case], today: date) -> tuple[list[Case], int]:
+def usable(cases: Iterable[Case], today: date, rules: GateRules) -> tuple[list[Case], int]:
     """The results that count, in order, and the number of right calls held back.
 
     Hard cases are reported late, so a right call waits for the results before it. A miss doesn't.
     """
-    counted, held_back, waiting, overdue = [], 0, False, overdue_before(today)
+    counted, held_back, waiting, overdue = [], 0, False, days_ago(rules.wait_days, today)
     for case in sorted(cases):
         if case.outcome is Outcome.RIGHT and waiting:
             held_back += 1
@@ -219,12 +217,12 @@ def walk(cases: Iterable[Case], rules: GateRules) -> Iterator[Step]:
 
 def judge(cases: Iterable[Case], audits: Sequence[bool], today: date, rules: GateRules) -> Gate:
     """`audits` says of each audit over 30 days old, oldest first, whether it has a result."""
-    results, held_back = usable(cases, today)
+    results, held_back = usable(cases, today, rules)
     patients = trials(results)
     [last] = deque(walk(patients, rules), 1) or [Step(0, Outcome.NONE, 0, 0, 0.0, None, False)]
     discarded = len(patients) - last.right - last.missed
     lesion_misses = sum(case.outcome is not Outcome.RIGHT for case in results)
-    year_ago = (today.toordinal() - RECENT_DAYS) * DAY
+    year_ago = days_ago(RECENT_DAYS, today)
     recent = len(patients) - bisect_left(patients, year_ago, discarded, key=lambda case: case.at)
     lacking = sum(not has_result for has_result in audits[-AUDITS:])
 
@@ -240,22 +238,22 @@ def judge(cases: Iterable[Case], audits: Sequence[bool], today: date, rules: Gat
             _rule(
                 "Proof",
                 for_proof <= 0,
-                f"{last.right} of {last.right + last.missed} patients had a right call: evidence "
-                f"of {shown} for an NPV over {rules.npv:.2f}, "
-                f"where {rules.evidence:g} is needed.",
+                f"{last.right} of {last.right + last.missed} patients had a right call. The proof "
+                f"of an NPV over {rules.npv * 100:g}% has a strength of {shown}, "
+                f"and needs {rules.evidence:g}.",
             ),
             _rule(
                 "NPV",
                 bool(results) and for_npv <= 0,
-                f"{len(results) - lesion_misses} of {len(results)} candidates with pathology were "
-                f"called right, where {rules.npv:.0%} are needed.",
+                f"{len(results) - lesion_misses} of {len(results)} polyps with pathology were "
+                f"called right, where {rules.npv * 100:g}% are needed.",
             ),
             _rule(
                 "No drift",
                 not last.drifted,
                 f"Misses have been too frequent since {began}, so earlier trials no longer count."
                 if last.drifted
-                else f"The drift statistic is {last.cusum:.1f}, and closes it at {rules.drift:g}.",
+                else f"The CUSUM of misses is {last.cusum:.1f}. The limit is {rules.drift:g}.",
             ),
             _rule(
                 "Recent",
@@ -265,8 +263,8 @@ def judge(cases: Iterable[Case], audits: Sequence[bool], today: date, rules: Gat
             _rule(
                 "Audits",
                 lacking <= rules.audits_missing,
-                f"Of the last {len(audits[-AUDITS:])} audits due, {lacking} lack a result, "
-                f"where {rules.audits_missing} may.",
+                f"Audits without a result: {lacking} of the last {len(audits[-AUDITS:])} due, "
+                f"where the limit is {rules.audits_missing}.",
             ),
         ),
         patients=last.right + last.missed,
@@ -284,7 +282,7 @@ def judge(cases: Iterable[Case], audits: Sequence[bool], today: date, rules: Gat
 
 
 def history(cases: Iterable[Case], today: date, rules: GateRules, most: int = 400) -> list[Point]:
-    steps = list(walk(trials(usable(cases, today)[0]), rules))
+    steps = list(walk(trials(usable(cases, today, rules)[0]), rules))
     stride, points = 1 + len(steps) // most, []
     for start in range(0, len(steps), stride):
         *_, last = span = steps[start : start + stride]

@@ -172,7 +172,7 @@ def _call(lesion: Lesion) -> tuple[State, str]:
     if not lesion.call.high_confidence:
         return State.NOT_MET, "Its non-neoplastic appearance is of low confidence."
     if lesion.stratum is None:
-        return State.UNKNOWN, "Its views come from different weights or processors."
+        return State.UNKNOWN, "Its views come from different model versions or processors."
     return State.MET, "It has a non-neoplastic appearance, with high confidence."
 
 
@@ -208,18 +208,18 @@ def _patient(exam: Exam) -> tuple[State, str]:
 
 def _gate(lesion: Lesion, offer: Offer) -> tuple[State, str]:
     if lesion.stratum is None:
-        return State.UNKNOWN, "Without one reliable call, no gate applies to it."
-    subject = f"The site's gate for {lesion.stratum.light} light on this processor"
+        return State.UNKNOWN, "Without one reliable call, no local evidence applies to it."
+    claim = f"the calls safe in {lesion.stratum.light} light on this processor"
     if not offer.gate_open:
-        return State.NOT_MET, f"{subject} is closed."
-    return State.MET, f"{subject} is open."
+        return State.NOT_MET, f"Local pathology has not proved {claim}."
+    return State.MET, f"Local pathology has proved {claim}."
 
 
 def _strategy(offer: Offer) -> tuple[State, str]:
     if offer.shadow:
         return State.NOT_MET, "This examination only gathers evidence."
     if not offer.enabled:
-        return State.NOT_MET, "The site has not enabled diagnose-and-leave."
+        return State.NOT_MET, "This unit has not enabled diagnose-and-leave."
     if offer.too_late and offer.gate_open:
         return State.NOT_MET, "Diagnose-and-leave was not on offer when it was first reported."
-    return State.MET, "The site has enabled diagnose-and-leave."
+    return State.MET, "This unit has enabled diagnose-and-leave."

@@ -10,6 +10,8 @@ NEARBY_DAYS = 30
 """A laboratory may give the day of its report for the day of the procedure."""
 SIZE_SLACK_MM = 3
 """Two estimates of one polyp differ by this much."""
+NO_EXAMINATION = "No such examination has arrived. It will be matched if one does."
+"""The one reason to wait that needs nobody. Jars are stored with it, and found by it."""
 
 
 class Reference(NamedTuple):
@@ -50,7 +52,7 @@ def find_examination(row: Reference, studies: dict[int, Reference]) -> Match:
         return Match(found, f"It fits {len(found)} examinations." if len(found) > 1 else None)
     if nearby:
         return Match(nearby, "The patient has no examination on that day, but has one near it.")
-    return Match([], "No such examination has arrived. It will be matched if one does.")
+    return Match([], NO_EXAMINATION)
 
 
 def find_lesions(

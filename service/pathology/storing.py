@@ -42,7 +42,7 @@ def store_rows(
 
     results = [outcomes[index] for index in range(len(rows))]
     for row, (jar, change) in zip(rows, results, strict=True):
-        if change is Change.NEW:
+        if change in (Change.NEW, Change.CORRECTED) and not (jar.study_id or jar.settled):
             match = examinations[row.reference]
             jar.study_id, jar.reason = None if match.reason else match.ids[0], match.reason
             session.add(jar)
@@ -135,7 +135,8 @@ def _write(jar: Jar | None, row: Row, repeat: bool) -> tuple[Jar, Change]:
         change = Change.CORRECTED
         if (tuple(jar.numbers), jar.site, jar.size_mm) != (row.numbers, row.site, row.size_mm):
             jar.assigned = jar.assigned and tuple(jar.numbers) == row.numbers
-            jar.lesion_ids, jar.settled = jar.lesion_ids if jar.assigned else [], False
+            if not jar.assigned:
+                jar.lesion_ids, jar.settled = [], False
     jar.label, jar.numbers, jar.site, jar.size_mm = row.label, [*row.numbers], row.site, row.size_mm
     jar.text, jar.histology, jar.unclear = row.text, row.histology, row.unclear
     jar.imported = digest

@@ -1,13 +1,12 @@
 """The candidates behind a gate, listed for people."""
 
-from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
-from service.clinical.gate import Outcome, day_of, overdue_before
+from service.clinical.gate import Outcome, day_of, days_ago
 from service.store.tables.evidence import Call, LesionRecord
 from service.store.tables.findings import Finding
 from service.store.tables.studies import Patient, Study
@@ -43,21 +42,23 @@ def count_outcomes(session: Session, stratum_id: int) -> dict[Outcome, int]:
     return {outcome: found.get(outcome, 0) for outcome in Outcome}
 
 
-def count_overdue(session: Session, stratum_id: int) -> int:
-    awaited = (
-        select(func.count())
-        .select_from(Call)
-        .filter_by(stratum_id=stratum_id, outcome=Outcome.AWAITED)
-    )
-    return session.scalar(awaited.where(Call.at < overdue_before(date.today()))) or 0
+def is_overdue(wait_days: int) -> ColumnElement[bool]:
+    """The gate has stopped waiting for its result. None is owed for a lesion that could be left."""
+    late = Call.at < days_ago(wait_days, date.today())
+    return (Call.outcome == Outcome.AWAITED) & late & (Call.audit | ~Call.offered)
+
+
+def count_overdue(session: Session, stratum_id: int, wait_days: int) -> int:
+    overdue = select(func.count()).where(Call.stratum_id == stratum_id, is_overdue(wait_days))
+    return session.scalar(overdue) or 0
 
 
 def list_cases(
-    session: Session, stratum_id: int, outcomes: Collection[Outcome], offset: int, limit: int | None
-) -> Iterator[CaseSummary]:
+    session: Session, stratum_id: int, which: ColumnElement[bool], offset: int, limit: int | None
+) -> list[CaseSummary]:
     """The newest first."""
     order = (Call.at.desc(), Call.patient.desc(), Call.number.desc())
-    page = select(Call.id).where(Call.stratum_id == stratum_id, Call.outcome.in_(outcomes))
+    page = select(Call.id).where(Call.stratum_id == stratum_id, which)
     view = select(func.min(Finding.id)).where(Finding.lesion_id == Call.lesion_id)
     rows = (
         select(Call.at, Call.outcome, Call.audit, Call.number, Call.study_id)
@@ -67,8 +68,7 @@ def list_cases(
         .where(Call.id.in_(page.order_by(*order).offset(offset).limit(limit).correlate(None)))
         .order_by(*order)
     )
-    for at, *rest in session.execute(rows):
-        yield CaseSummary(day_of(at), *rest)
+    return [CaseSummary(day_of(at), *rest) for at, *rest in session.execute(rows)]
 
 
 def flagged_lesions(session: Session, stratum_id: int, since: date | None) -> list[FlaggedLesion]:

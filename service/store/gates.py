@@ -10,15 +10,16 @@ from sqlalchemy import Select, case, func, select
 from sqlalchemy.orm import Session
 
 from service.clinical.gate import (
+    AUDIT_DAYS,
     AUDITS,
     MISSES,
     Case,
     Gate,
     Outcome,
     Point,
+    days_ago,
     history,
     judge,
-    overdue_before,
 )
 from service.settings import GateRules
 from service.store import site
@@ -39,31 +40,30 @@ def enabled_by(session: Session) -> str | None:
 
 def gate_of(session: Session, stratum: StratumRow, rules: GateRules) -> Gate:
     today = date.today()
-    return _remembered(
-        _gates, session, stratum, judge, _audits(session, stratum, today), today, rules
-    )
+    audits = _audits(session, stratum, today)
+    return _remembered(_gates, session, stratum, rules, today, judge, audits)
 
 
 def history_of(session: Session, stratum: StratumRow, rules: GateRules) -> list[Point]:
-    return _remembered(_histories, session, stratum, history, date.today(), rules)
+    return _remembered(_histories, session, stratum, rules, date.today(), history)
 
 
 def _remembered(
     memory: dict[int, tuple[object, T]],
     session: Session,
     stratum: StratumRow,
-    rule: Callable[..., T],
+    rules: GateRules,
+    today: date,
+    function: Callable[..., T],
     *arguments: object,
 ) -> T:
     """A pure function of all the stratum's cases, run again only when one of its inputs moves."""
     stamp = session.scalar(select(StratumRow.stamp).where(StratumRow.id == stratum.id))
-    waiting = _first_awaited(session, stratum, date.today())
-    inputs, known = (stamp, waiting, arguments), memory.get(stratum.id)
+    waiting = _first_awaited(session, stratum, days_ago(rules.wait_days, today))
+    inputs, known = (stamp, waiting, arguments, today, rules), memory.get(stratum.id)
     if known is None or known[0] != inputs:
-        known = memory[stratum.id] = (
-            inputs,
-            rule(_results(session, stratum) + waiting, *arguments),
-        )
+        cases = _results(session, stratum) + waiting
+        known = memory[stratum.id] = (inputs, function(cases, *arguments, today, rules))
     return known[1]
 
 
@@ -82,13 +82,13 @@ def plain_rows(session: Session, query: Select[*tuple[Any, ...]]) -> Sequence[tu
         return result.cursor.fetchall()
 
 
-def _first_awaited(session: Session, stratum: StratumRow, today: date) -> list[Case]:
+def _first_awaited(session: Session, stratum: StratumRow, since: int) -> list[Case]:
     """Of the candidates without a result, only this one decides which results count yet."""
     order = (Call.at, Call.patient, Call.number)
     awaited = select(*order, Call.outcome).where(
         Call.stratum_id == stratum.id,
         Call.outcome == Outcome.AWAITED,
-        Call.at >= overdue_before(today),
+        Call.at >= since,
     )
     return [Case(*row) for row in session.execute(awaited.order_by(*order).limit(1))]
 
@@ -97,7 +97,7 @@ def _audits(session: Session, stratum: StratumRow, today: date) -> list[bool]:
     came_back = Call.outcome.in_((Outcome.RIGHT, Outcome.MISS, Outcome.INADEQUATE))
     latest = (
         select(func.max(case((came_back, 1), else_=0)))
-        .where(Call.stratum_id == stratum.id, Call.audit, Call.at < overdue_before(today))
+        .where(Call.stratum_id == stratum.id, Call.audit, Call.at < days_ago(AUDIT_DAYS, today))
         .where(Call.outcome != Outcome.NONE)
         .group_by(Call.at, Call.patient)
         .order_by(Call.at.desc(), Call.patient.desc())

@@ -1,17 +1,26 @@
 """Keep each jar matched to its examination and lesions, whichever of them came first."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from service.clinical.gate import MISSES
-from service.clinical.matching import Match, Reference, could_be, find_examination, find_lesions
+from service.clinical.matching import (
+    NO_EXAMINATION,
+    Match,
+    Reference,
+    could_be,
+    find_examination,
+    find_lesions,
+)
 from service.clinical.terms import Histology
 from service.store.dossiers import Dossier, load_dossiers
 from service.store.tables.evidence import Jar, JarVersion, LesionRecord
 from service.store.tables.studies import Patient, Study
+
+_ABSENT = func.coalesce(Jar.reason, "").endswith(NO_EXAMINATION)
 
 
 def reference_of(jar: Jar) -> Reference:
@@ -45,8 +54,21 @@ def patients_of(session: Session, study_ids: Collection[int]) -> set[int]:
     return set(session.scalars(select(Study.patient_id).where(Study.id.in_(study_ids))))
 
 
-def count_waiting(session: Session) -> int:
-    return session.scalar(select(func.count()).where(~Jar.settled)) or 0
+def waiting(session: Session, absent: bool | None, offset: int, limit: int) -> Sequence[Jar]:
+    """Those that a person can settle come first."""
+    order = (Jar.study_id.is_(None), _ABSENT, Jar.id)
+    page = select(Jar).where(_waits(absent)).order_by(*order).offset(offset).limit(limit)
+    return session.scalars(page).all()
+
+
+def count_waiting(session: Session, absent: bool | None = None) -> int:
+    return session.scalar(select(func.count()).where(_waits(absent))) or 0
+
+
+def history(session: Session, jar_id: int) -> list[JarVersion]:
+    return list(
+        session.scalars(select(JarVersion).filter_by(jar_id=jar_id).order_by(JarVersion.id))
+    )
 
 
 def homeless_jars(session: Session, references: Collection[Reference]) -> list[Jar]:
@@ -63,7 +85,8 @@ def homeless_jars(session: Session, references: Collection[Reference]) -> list[J
 
 def place(jar: Jar, examination: Match, dossiers: dict[int, Dossier]) -> None:
     """Give a homeless jar its examination, or else hold it against each that it could be of."""
-    if jar.assigned:
+    # One that was dismissed while no examination fitted it is taken up again when one does.
+    if jar.assigned or (jar.settled and not examination.ids):
         return
     possible = [dossiers[study_id] for study_id in examination.ids]
     for dossier in possible:
@@ -124,6 +147,10 @@ def enter_result(
         session.add(jar)
         session.flush()
         session.add(JarVersion(jar_id=jar.id, who=who, what=f"Entered: {histology}."))
+
+
+def _waits(absent: bool | None) -> ColumnElement[bool]:
+    return ~Jar.settled if absent is None else ~Jar.settled & (_ABSENT if absent else ~_ABSENT)
 
 
 def _match(jar: Jar, dossier: Dossier) -> Match:

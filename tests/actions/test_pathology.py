@@ -3,10 +3,22 @@ from datetime import date, timedelta
 import pytest
 
 from service.actions import edits, gate
-from service.actions.pathology import assign_jar, correct_jar, study_jars, waiting_jars
+from service.actions.jars import assign_jar, correct_jar, study_jars, waiting_jars
 from service.clinical.gate import Outcome
+from service.clinical.matching import NO_EXAMINATION
 from service.clinical.terms import Histology, Site
-from tests.support.evidence import edit, examine, open_gate, report, shot, shown, tally, the_gate
+from service.store import audit
+from tests.support.evidence import (
+    assessed,
+    edit,
+    examine,
+    open_gate,
+    report,
+    shot,
+    shown,
+    tally,
+    the_gate,
+)
 from tests.support.stores import new_store
 from tests.support.studies import finding
 
@@ -130,6 +142,43 @@ def test_miss_with_a_doubtful_examination_counts_until_a_person_settles_it(store
     assert tally(store) == (1, 1)
     assign_jar(store, 1, None, [], "nurse")
     assert (tally(store), waiting_jars(store)[0]) == ((0, 0), 0)
+
+
+def test_dismissed_jar_still_counts_if_its_examination_arrives_after_all(any_store):
+    examine(any_store, "earlier", shot(), patient="X", days_ago=400)
+    report(any_store, "A,X,TA", header="accession,patient_id,histology")
+    assign_jar(any_store, 1, None, [], "nurse")
+    assessed(any_store, 1)
+    assert waiting_jars(any_store)[0] == 0
+    examine(any_store, "A", patient="X")
+    assert tally(any_store) == (1, 1)
+
+
+def test_correcting_a_dismissed_jar_leaves_it_dismissed_or_says_why_it_waits(store):
+    examine(store, "A")
+    header = "accession,patient_id,jar,site,histology"
+    report(store, "A,other,x,rectum,TA", "B,,x,rectum,TA", header=header)
+    for jar_id in (1, 2):
+        assign_jar(store, jar_id, None, [], "nurse")
+    report(store, "A,other,x,sigmoid,TA", "B,,x,sigmoid,TA", header=header)
+    assert [(jar.id, jar.reason) for jar in waiting_jars(store)[1]] == [(2, NO_EXAMINATION)]
+    assert tally(store) == (0, 0)
+
+
+def test_jars_that_need_a_person_come_before_those_that_wait_for_an_examination(any_store):
+    examine(any_store, "A")
+    report(any_store, f"nobody,{DAY},TA", f"P-A,{DAY + timedelta(days=3)},TA", header=BY_PATIENT)
+    for absent, expected in ((None, [2, 1]), (False, [2]), (True, [1])):
+        total, jars = waiting_jars(any_store, absent=absent)
+        assert (total, [jar.id for jar in jars]) == (len(expected), expected)
+
+
+def test_study_that_loses_a_jar_shows_who_took_it(store):
+    first, second = examine(store, "A"), examine(store, "B")
+    report(store, "A,TA")
+    assign_jar(store, 1, second, [1], "head", rematch_reason="Labels swapped")
+    lines = [(line.who, line.what) for line in audit.entries(store, study_id=first)]
+    assert lines == [("head", "Took jar 1 off this study.")]
 
 
 def test_unknown_term_is_settled_by_a_person_or_a_new_synonym(store):

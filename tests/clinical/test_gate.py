@@ -92,7 +92,13 @@ def test_evidence_goes_stale_and_audits_must_come_back():
 
 def test_site_may_tighten_a_number_but_not_loosen_it():
     assert not gate(cases((43, RIGHT)), rules=GateRules(npv=0.95)).open
-    for looser in ({"npv": 0.89}, {"evidence": 19}, {"drift": 5}, {"size_mm": 6}):
+    for looser in (
+        {"npv": 0.89},
+        {"evidence": 19},
+        {"drift": 5},
+        {"size_mm": 6},
+        {"wait_days": 29},
+    ):
         with pytest.raises(ValueError, match="validation error"):
             GateRules(**looser)
 
@@ -121,3 +127,10 @@ def test_simulated_gate_closes_soon_after_a_fall():
 @pytest.mark.parametrize(("meanwhile", "days"), [(AWAITED, 28), (UNSETTLED, 10_000)])
 def test_simulated_gate_stays_closed_when_misses_are_slow(meanwhile, days):
     assert not any(cohorts.opens_with_slow_misses(seed, meanwhile, days, 300) for seed in range(30))
+
+
+@pytest.mark.parametrize(("wait_days", "opened"), [(30, 10), (60, 0)])
+def test_only_a_longer_wait_keeps_the_gate_closed_when_misses_take_45_days(wait_days, opened):
+    rules = GateRules(wait_days=wait_days)
+    runs = [cohorts.opens_with_slow_misses(seed, AWAITED, 45, rules=rules) for seed in range(10)]
+    assert sum(runs) == opened

@@ -12,6 +12,7 @@ from service.clinical.gate import Outcome
 from service.clinical.leave import Advice, drawn_for_audit
 from service.clinical.terms import Exclusion, Site, State
 from service.errors import ConflictError, NotFoundError, UserError
+from service.settings import GateRules
 from service.store import gates, site
 from service.store.tables.findings import Mark
 from service.store.tables.reports import Report
@@ -187,6 +188,21 @@ def test_audits_that_stay_away_close_the_gate(any_store):
     assert all(case.audit for case in gate.cases(any_store, 1, [Outcome.AWAITED]))
     report(any_store, "audit1,HP")
     assert the_gate(any_store).open
+
+
+def test_overdue_candidates_are_those_that_owe_a_result_and_a_longer_wait_keeps_them(any_store):
+    examine(any_store, "late", days_ago=45)
+    open_gate(any_store)
+    enable(any_store)
+    examine(any_store, "left", uid=uid(False), days_ago=35)
+    examine(any_store, "audit", uid=uid(True), days_ago=34)
+    [stratum] = gate.status(any_store).strata
+    assert (stratum.gate.open, stratum.overdue) == (True, 2)
+    assert [case.accession for case in gate.cases(any_store, 1, overdue=True)] == ["audit", "late"]
+
+    any_store.settings = any_store.settings.model_copy(update={"gate": GateRules(wait_days=60)})
+    [stratum] = gate.status(any_store).strata
+    assert (stratum.gate.open, stratum.gate.held_back, stratum.overdue) == (False, 43, 0)
 
 
 def test_numbers_stay_when_an_earlier_capture_arrives_late(store):

@@ -13,7 +13,7 @@ from sqlalchemy import delete, select
 
 from models.findings import Light
 from service.actions import edits, gate
-from service.actions.pathology import assign_jar
+from service.actions.jars import assign_jar
 from service.clinical.gate import MISSES, Outcome
 from service.clinical.terms import Done, Exclusion, Histology, Site
 from service.errors import UserError

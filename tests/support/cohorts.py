@@ -26,8 +26,8 @@ def cohort(seed, *spells):
     return [case(n, Outcome.RIGHT if draw() < npv else Outcome.MISS) for n, npv in enumerate(npvs)]
 
 
-def is_open(cases):
-    return judge(cases, [], day(cases[-1].patient), RULES).open
+def is_open(cases, rules=RULES):
+    return judge(cases, [], day(cases[-1].patient), rules).open
 
 
 def first_opening(cases):
@@ -50,7 +50,7 @@ def trials_to_close(seed, before=300):
     return next(n for n in range(1, 601) if not is_open(cases[: before + n]))
 
 
-def opens_with_slow_misses(seed, meanwhile, days, patients=600, npv=0.85):
+def opens_with_slow_misses(seed, meanwhile, days, patients=600, npv=0.85, rules=RULES):
     """Whether it ever opens, if a right call is reported at once and a miss only after `days`.
 
     Until then the miss is `meanwhile`: awaited, or unsettled where its row sits unmatched.
@@ -61,6 +61,6 @@ def opens_with_slow_misses(seed, meanwhile, days, patients=600, npv=0.85):
         known.append(new._replace(outcome=meanwhile) if new.outcome is Outcome.MISS else new)
         if (reported := count - days * A_DAY) >= 0:
             known[reported] = cases[reported]
-        if count % A_DAY == A_DAY - 1 and is_open(known):
+        if count % A_DAY == A_DAY - 1 and is_open(known, rules):
             return True
     return False

@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from service.actions import accounts, gate
+from service.clinical.gate import Outcome
 from tests.support import clinic, web
 from tests.support.clinic import ADENOMA, CLUSTER, TINY, scene
 from tests.support.programs import free_port
@@ -37,6 +38,10 @@ def test_two_taps_place_a_cluster_and_the_verdict_follows_the_gate(full, browser
         expect(page.locator(".verdict.leave")).to_contain_text("may be left")
         expect(page.locator(".lesions").get_by_text("Rectum, 3 mm")).to_have_count(3)
         expect(page.locator(".lesions").get_by_text("No site or size")).to_have_count(1)
+
+        tap(page, "Record as not resected")
+        expect(page.get_by_role("button", name="Not resected", pressed=True)).to_be_visible()
+        assert len(gate.cases(full.store, 1, [Outcome.NOT_RESECTED])) == 3
 
         page.get_by_role("button", name="Lesion 4").click()
         expect(page.locator(".news h2")).to_have_text("Lesion 4")

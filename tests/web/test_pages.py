@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from colosight.demo import phantom
 from service.actions.accounts import password_link
-from tests.support import clinic, web
+from tests.support import clinic, evidence, web
 from tests.support.clinic import ADENOMA, TINY, examine, scene
 from tests.support.studies import work
 
@@ -45,7 +45,8 @@ def test_empty_pages_are_accessible(site, browser):
 def test_full_pages_are_accessible(full, browser):
     studies = [f"/studies/{study}" for study in (full.held, full.flagged, full.polyps)]
     with web.tab(browser, full.store, "administrator") as page:
-        assert list(visit(page, [*ALWAYS, "/gate/1/awaiting", "/patients/1", *studies])) == []
+        others = ["/gate/1/overdue", "/pathology/jars/1", "/patients/1"]
+        assert list(visit(page, [*ALWAYS, *others, *studies])) == []
         page.get_by_title("Enlarge").first.click()
         assert faults(page) == []
 
@@ -175,15 +176,19 @@ def test_jars_are_matched_a_hold_is_settled_and_the_strategy_suspended(full, bro
         jar.get_by_role("button", name="Match").click()
         expect(jar).to_have_count(0)
         unread = page.get_by_role("article").filter(has_text="addendum")
-        unread.get_by_label("What does this result mean?").select_option("cancer")
+        unread.get_by_label("Cancer").check()
         unread.get_by_role("button", name="Save").click()
         expect(unread).to_have_count(0)
+        page.get_by_role("link", name="1 result is of an examination that isn’t here").click()
         homeless = page.get_by_role("article").filter(has_text="X-404")
-        homeless.get_by_placeholder("Accession").fill("A-2")
-        homeless.get_by_role("button", name="Find").click()
+        for accession in ("A-404", "A-2"):
+            homeless.get_by_placeholder("Accession").fill(accession)
+            with page.expect_navigation():
+                homeless.get_by_role("button", name="Find").click()
+            expect(homeless).to_contain_text(accession)
         homeless.get_by_label("Lesion 1").check()
         homeless.get_by_role("button", name="Match").click()
-        expect(homeless).to_have_count(0)
+        expect(homeless).to_contain_text("Matched to lesion 1")
 
         page.goto("/gate")
         expect(page.get_by_text("Misses: 2")).to_be_visible()
@@ -197,3 +202,51 @@ def test_jars_are_matched_a_hold_is_settled_and_the_strategy_suspended(full, bro
         page.get_by_role("button", name="Withdraw it").click()
         page.get_by_role("dialog").get_by_role("button", name="Withdraw it").click()
         expect(page.get_by_text("1 further capture withdrawn")).to_be_visible()
+
+
+def test_an_administrator_moves_a_matched_jar_and_must_say_why(site, browser):
+    polyps = scene(3, TINY), scene(1, ADENOMA, look=1)
+    study_id = examine(site, "Example", "A", *polyps, ImageComments="rectum 3 mm")
+    evidence.report(site, "A,1,TA", header="accession,lesion,histology")
+    assert "Move the jar" not in web.client(site, "clinician").get("/pathology/jars/1").text
+    with web.tab(browser, site, "administrator") as page:
+        page.goto(f"/studies/{study_id}")
+        page.get_by_role("link", name="Move or correct").click()
+        page.get_by_label("Lesion 1").uncheck()
+        page.get_by_label("Lesion 2").check()
+        page.get_by_role("button", name="Move the jar").click()
+        expect(page.get_by_label("say why")).to_be_focused()
+        assert evidence.tally(site) == (1, 1)
+        page.keyboard.type("Labels swapped")
+        page.get_by_role("button", name="Move the jar").click()
+        expect(page.get_by_text("Re-matched jar 1 to lesion 2. Labels swapped")).to_be_visible()
+    assert evidence.tally(site) == (0, 0)
+
+
+def test_a_jar_of_a_doubtful_examination_is_shown_beside_it(site, browser):
+    examine(site, "Example", "A", scene(3, TINY), ImageComments="rectum 3 mm")
+    absent = (f"X{number},,HP" for number in range(12))
+    evidence.report(site, *absent, "A,typo,TA", header="accession,patient_id,histology")
+    with web.tab(browser, site, "clinician") as page:
+        page.goto("/gate")
+        page.get_by_role("link", name="1 polyp counts as a miss until its jar is matched").click()
+        expect(page.get_by_role("article")).to_contain_text("ID P-A")
+        page.get_by_role("button", name="None of these").click()
+        page.get_by_role("dialog").get_by_role("button", name="None of these").click()
+        expect(page.get_by_text("No jar needs you")).to_be_visible()
+        page.get_by_role("link", name="12 results").click()
+        page.get_by_role("button", name="Dismiss").first.click()
+        page.get_by_role("dialog").get_by_role("button", name="Dismiss").click()
+        expect(page.get_by_role("heading", name="11 results")).to_be_visible()
+    assert evidence.tally(site) == (0, 0)
+
+
+def test_overdue_results_are_named_before_the_strategy_is_enabled(site, browser):
+    evidence.examine(site, "late", days_ago=45)
+    with web.tab(browser, site, "administrator") as page:
+        page.goto("/gate")
+        page.get_by_role("button", name="Enable").click()
+        expect(page.get_by_role("dialog")).to_contain_text("1 result is overdue")
+        page.get_by_role("button", name="Cancel").click()
+        page.get_by_role("link", name="no result for over 30 days").click()
+        expect(page.get_by_role("link", name="late, lesion 1")).to_be_visible()

@@ -19,6 +19,7 @@ router = APIRouter(prefix="/gate", tags=["Gate"])
 
 class Cases(Paging):
     outcome: list[Outcome] = Field([], max_length=20, description="Only these. All by default.")
+    overdue: bool = Field(False, description="Only those that the gate no longer waits for.")
 
 
 @router.get("")
@@ -50,7 +51,9 @@ def list_cases(
     """The lesions behind a gate, the newest first."""
     user.saw(store, "Saw the gate's cases.")
     outcomes = query.outcome or gate.EVIDENCE
-    found = gate.cases(store, stratum_id, outcomes, query.offset, query.limit + 1)
+    found = gate.cases(
+        store, stratum_id, outcomes, query.offset, query.limit + 1, overdue=query.overdue
+    )
     return Page[CaseSummary].of(query, found)
 
 

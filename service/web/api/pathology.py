@@ -5,13 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, UploadFile
 from pydantic import BaseModel, Field
 
-from service.actions import pathology
+from service.actions import jars, pathology
 from service.clinical.terms import Histology
 from service.pathology.rows import DateOrder
 from service.pathology.sheets import MAX_BYTES
 from service.web.guard import AppStore, Clinician, Reader
-from service.web.parameters import Blankable, Id, Paging, Text
-from service.web.views.jars import WaitingJars, jars_view
+from service.web.parameters import Blankable, Id, Text
+from service.web.views.jars import JarDetail, Waiting, WaitingJars, jar_view, jars_view
 
 router = APIRouter(prefix="/pathology", tags=["Pathology"])
 
@@ -44,17 +44,25 @@ def import_file(
 
 
 @router.get("/jars")
-def list_jars(store: AppStore, user: Reader, paging: Annotated[Paging, Query()]) -> WaitingJars:
+def list_jars(store: AppStore, user: Reader, query: Annotated[Waiting, Query()]) -> WaitingJars:
     """The jars that wait for a person or for their examination."""
     user.saw(store, "Saw the jars that wait.")
-    return jars_view(store, paging)
+    return jars_view(store, query)
+
+
+@router.get("/jars/{jar_id}")
+def get_jar(store: AppStore, user: Reader, jar_id: Id, study: Text = "") -> JarDetail:
+    """Any jar and its history. With `study`, an accession number or UID, beside that study."""
+    view = jar_view(store, jar_id, study)
+    user.saw(store, f"Saw jar {jar_id}.", view.examination.study_id if view.examination else None)
+    return view
 
 
 @router.post("/jars/{jar_id}/match", status_code=204)
 def match_jar(store: AppStore, user: Clinician, jar_id: Id, body: Match) -> None:
     if body.rematch_reason and not user.is_administrator:
         raise HTTPException(403, "A re-match can remove a miss, so it needs an administrator.")
-    pathology.assign_jar(
+    jars.assign_jar(
         store, jar_id, body.study_id, body.lesions, user.name, rematch_reason=body.rematch_reason
     )
 
@@ -62,4 +70,4 @@ def match_jar(store: AppStore, user: Clinician, jar_id: Id, body: Match) -> None
 @router.post("/jars/{jar_id}/histology", status_code=204)
 def correct_jar(store: AppStore, user: Clinician, jar_id: Id, body: Meaning) -> None:
     """Correct a result, or say what a text means that wasn't understood."""
-    pathology.correct_jar(store, jar_id, body.histology, user.name)
+    jars.correct_jar(store, jar_id, body.histology, user.name)

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from service.web.pages import evidence, live, logins, review
+from service.web.pages import gate, live, logins, pathology, review
 
 router = APIRouter(include_in_schema=False)
-for _subject in (logins, review, live, evidence):
+for _subject in (logins, review, live, gate, pathology):
     router.include_router(_subject.router)

@@ -1,6 +1,6 @@
 // Previews and imports a laboratory's file, and matches jars without leaving the page.
 
-import { call, parse } from "./forms.js";
+import { call, confirmed, parse } from "./forms.js";
 
 const upload = document.getElementById("upload");
 
@@ -27,19 +27,22 @@ async function showJars() {
 }
 
 document.addEventListener("change", ({ target: { form } }) => {
-  if (form === upload) send(true);
-  if (form?.dataset.study) form.querySelector(".primary").disabled = !form.querySelector(":checked");
+  if (form?.dataset.posts) form.querySelector(".primary").disabled = !form.querySelector(":checked");
 });
+upload?.addEventListener("change", () => send(true));
 
 document.addEventListener("submit", async (event) => {
-  const form = event.target;
+  const { target: form, submitter } = event;
   if (form !== upload && !form.dataset.posts) return;
   event.preventDefault();
   if (form === upload) return send(false);
-  const fields = new FormData(form);
-  const body = form.dataset.study
-    ? { study_id: Number(form.dataset.study), lesions: fields.getAll("lesions").map(Number) }
-    : Object.fromEntries(fields);
-  const path = `/api/v1/pathology/jars/${form.closest(".jar").dataset.jar}/${form.dataset.posts}`;
-  if (await call("POST", path, body)) await showJars();
+  const [jar, fields] = [form.closest(".jar"), new FormData(form)];
+  let body = Object.fromEntries(fields);
+  if (form.dataset.posts === "match") {
+    const reason = jar.querySelector("[name=reason]");
+    if (reason?.reportValidity() === false || !(await confirmed(submitter))) return;
+    const lesions = "none" in submitter.dataset ? [] : fields.getAll("lesions").map(Number);
+    body = { study_id: Number(form.dataset.study) || null, lesions, rematch_reason: reason?.value };
+  }
+  if (await call("POST", `/api/v1/pathology/jars/${jar.dataset.jar}/${form.dataset.posts}`, body)) await showJars();
 });

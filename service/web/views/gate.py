@@ -34,6 +34,7 @@ class StratumView(BaseModel):
     misses: int
     patients_needed: int = Field(description="Further patients, if every call is right.")
     held_back: int = Field(description="Right calls that wait for an earlier candidate's result.")
+    overdue: int = Field(description="Candidates that the gate no longer waits for.")
     evidence: float
     evidence_needed: float
     outcomes: dict[Outcome, int]

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import defer, selectinload
 
 from service.actions.holds import HeldCapture, held_captures
-from service.actions.pathology import JarSummary, study_jars
+from service.actions.jars import JarSummary, study_jars
 from service.store.database import Store
 from service.store.studies import load_study
 from service.store.tables.reports import DeliveryState, Report
