@@ -12,7 +12,8 @@ RUN apt-get update && apt-get install -y --no-install-recommends libfribidi0 \
     && rm -r /var/lib/apt/lists/*
 COPY --from=build /opt/colosight /opt/colosight
 RUN useradd --uid 10001 --user-group --home-dir /var/cache/colosight colosight \
-    && install -d -o colosight -g colosight -m 700 /var/lib/colosight /var/cache/colosight
+    && install -d -o colosight -g colosight -m 700 \
+        /var/lib/colosight /var/cache/colosight /var/backups/colosight
 ENV PATH=/opt/colosight/bin:$PATH \
     COLOSIGHT_DATA_DIR=/var/lib/colosight \
     COLOSIGHT_CACHE_DIR=/var/cache/colosight \

@@ -23,7 +23,8 @@ def analyze(
     paths: Annotated[list[Path], typer.Argument(help="DICOM files, images, videos or folders.")],
     as_json: Json = False,
     out: Annotated[
-        Path | None, typer.Option(help="Save the pictures, a PDF and the DICOM results here.")
+        Path | None,
+        typer.Option(file_okay=False, help="Save the pictures, a PDF and the DICOM results here."),
     ] = None,
     config: Config = None,
     device: Device = None,

@@ -18,6 +18,7 @@ x-colosight: &colosight
     - ${SETTINGS:-./colosight.toml}:/etc/colosight/colosight.toml:ro
     - data:/var/lib/colosight
     - cache:/var/cache/colosight
+    - ${BACKUP:-backup}:/var/backups/colosight
 
 services:
   receiver:
@@ -95,5 +96,6 @@ networks:
 volumes:
   data:
   cache:
+  backup:
   postgres:
   orthanc:

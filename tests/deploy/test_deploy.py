@@ -49,6 +49,15 @@ def test_compose_file_is_valid_and_opens_ports_to_this_machine_only():
     assert ["127.0.0.1" in str(port) for port in ports] == [True] * 3
 
 
+@pytest.mark.parametrize("chosen", [{}, {"BACKUP": "/mnt/other-disk"}])
+def test_read_only_receiver_has_somewhere_to_back_up_to(chosen):
+    volumes = str(
+        yaml.safe_load(compose(REQUIRED | chosen).stdout)["services"]["receiver"]["volumes"]
+    )
+    assert "/var/backups/colosight" in volumes
+    assert chosen.get("BACKUP", "") in volumes
+
+
 @pytest.mark.parametrize("name", REQUIRED)
 def test_no_password_has_a_default(name):
     done = compose(REQUIRED | {name: ""})
