@@ -8,6 +8,8 @@ from models.findings import Box
 
 Pixels = NDArray[np.uint8]
 
+SIZE_FLOOR = 1800 / (640 * 480)
+"""Hsu et al. found typing unreliable under 1,800 px of 640 x 480, and detection under 1,600."""
 LESION_MARGIN = 1.25
 SMALLEST_WINDOW = 1 / 3
 """Of the field's short side. A tighter crop of a small lesion would hold only blur."""

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models import triage
-from models.crops import lesion_window, resize
+from models.crops import SIZE_FLOOR, lesion_window, resize
 from models.findings import (
     Box,
     Finding,
@@ -26,13 +26,12 @@ from models.findings import (
     UnreadableError,
 )
 from models.light import colour_features, enhanced_logit
-from models.outlines import Candidate, candidates
+from models.looks import Logits, Scene, detect
+from models.outlines import Candidate
 from models.runtime import Outputs, Runtime, open_runtime
 from models.views import Views
 from models.weights import Card, Network, model_set, open_set
 
-SIZE_FLOOR = 1800 / (640 * 480)
-"""Hsu et al. found typing unreliable under 1,800 px of 640 x 480, and detection under 1,600."""
 SMALLEST_FIELD_PX = 64
 MOST_THREADS = 16
 """Beyond this, Python's own share of each frame is what limits the rate."""
@@ -47,6 +46,20 @@ class _Frame:
     view: Rgb
     doubt: triage.Doubt | None
     result: FrameResult
+    unreadable: str | None = None
+
+    def cut(self, box: Box, size: tuple[int, int]) -> Rgb:
+        """Black if the frame can't be decoded again, so that the others in its batch go on."""
+        try:
+            return self.views.of(box, size)
+        except UnreadableError as error:
+            self.unreadable = str(error)
+            return np.zeros((*size, 3), np.uint8)
+
+    @property
+    def outcome(self) -> FrameResult:
+        failed = self.unreadable is not None
+        return FrameResult(Status.FAILED, self.unreadable) if failed else self.result
 
 
 class Pipeline:
@@ -97,7 +110,7 @@ class Pipeline:
         self._find_lesions(frames)
         if malignancy:
             self._score([frame for frame in frames if frame.result.light == Light.WHITE])
-        return [frame.result if isinstance(frame, _Frame) else frame for frame in opened]
+        return [frame.outcome if isinstance(frame, _Frame) else frame for frame in opened]
 
     def _open(self, picture: Picture) -> _Frame | FrameResult:
         size = self._cards[Network.DETECTOR].size
@@ -125,23 +138,23 @@ class Pipeline:
 
     def _find_lesions(self, frames: Sequence[_Frame]) -> None:
         detector, classifier = self._cards[Network.DETECTOR], self._cards[Network.CLASSIFIER]
-        found: list[tuple[_Frame, Candidate, Rgb]] = []
-        for frame, (output,) in zip(frames, self._run(Network.DETECTOR, frames), strict=True):
+        scenes = [Scene(frame.field, frame.view, frame.cut) for frame in frames]
+        seen = detect(scenes, detector.size, self._detector_outputs)
+        found: list[tuple[_Frame, Candidate]] = []
+        for frame, candidates in zip(frames, seen, strict=True):
             threshold = detector.thresholds["finding"]
-            sure = [c for c in candidates(output) if detector.probability(c.logit) >= threshold]
+            sure = [c for c in candidates if detector.probability(c.logit) >= threshold]
             if frame.doubt and not sure:
                 frame.result = FrameResult(Status.SKIPPED, frame.doubt.reason, frame.field)
-            windows = [lesion_window(candidate.box(frame.field), frame.field) for candidate in sure]
-            try:
-                crops = [frame.views.of(window, classifier.size) for window in windows]
-            except UnreadableError as error:
-                frame.result = FrameResult(Status.FAILED, str(error))
-                continue
-            found += [(frame, *pair) for pair in zip(sure, crops, strict=True)]
-        typed = self._runtime.run(Network.CLASSIFIER, [crop for _, _, crop in found])
-        for (frame, candidate, _), outputs in zip(found, typed, strict=True):
+            found += [(frame, candidate) for candidate in sure]
+        crops = [f.cut(lesion_window(c.box(f.field), f.field), classifier.size) for f, c in found]
+        typed = self._runtime.run(Network.CLASSIFIER, crops)
+        for (frame, candidate), outputs in zip(found, typed, strict=True):
             findings = (*frame.result.findings, self._finding(frame, candidate, outputs))
             frame.result = replace(frame.result, findings=findings)
+
+    def _detector_outputs(self, images: list[Rgb]) -> list[Logits]:
+        return [output for (output,) in self._runtime.run(Network.DETECTOR, images)]
 
     def _finding(self, frame: _Frame, candidate: Candidate, outputs: Outputs) -> Finding:
         logits, appearance = outputs
@@ -163,17 +176,14 @@ class Pipeline:
 
     def _score(self, frames: Sequence[_Frame]) -> None:
         card = self._cards[Network.CRCNET]
-        for frame, (logits,) in zip(frames, self._run(Network.CRCNET, frames), strict=True):
+        outputs = self._runtime.run(Network.CRCNET, [resize(f.view, card.size) for f in frames])
+        for frame, (logits,) in zip(frames, outputs, strict=True):
             heat = logits.clip(0)
             frame.result = replace(
                 frame.result,
                 malignancy_probability=float(card.probability(logits.mean())),
                 heat_map=(255 * heat / max(heat.max(), 1e-6)).round().astype(np.uint8),
             )
-
-    def _run(self, network: Network, frames: Sequence[_Frame]) -> list[Outputs]:
-        size = self._cards[network].size
-        return self._runtime.run(network, [resize(frame.view, size) for frame in frames])
 
 
 def call(card: Card, logits: NDArray[np.float32], *, reliable: bool) -> Typing:

@@ -1,4 +1,4 @@
-"""Eight-bit CRCNet: measures its activations once, then marks where a runtime may round them."""
+"""Eight-bit networks: measures activations once, then marks where a runtime may round them."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -20,58 +20,99 @@ WEIGHT_LEVELS = 63
 
 
 @torch.no_grad()
-def measure_ranges(network: CrcNet, pixels: Tensor) -> dict[str, NDArray[np.float32]]:
-    """The peak and the mean of each channel that a convolution reads, on these images."""
+def measure_ranges(network: nn.Module, pixels: Tensor) -> dict[str, NDArray[np.float32]]:
+    """The peak, mean and least of each channel that a roundable convolution reads."""
     seen: dict[str, list[Tensor]] = {}
 
     def record(name: str, _module: nn.Module, inputs: tuple[Tensor]) -> None:
-        summary = torch.stack([inputs[0].amax((0, 2, 3)), inputs[0].mean((0, 2, 3))])
+        channels = inputs[0].transpose(0, 1).flatten(1)
+        summary = torch.stack([channels.amax(1), channels.mean(1), channels.amin(1)])
         seen.setdefault(name, []).append(summary)
 
     hooks = [
-        getattr(layer, f"conv{n}").register_forward_pre_hook(partial(record, name))
-        for name, layer, n in _convolutions(network)
+        getattr(layer, child).register_forward_pre_hook(partial(record, name))
+        for name, layer, child in _convolutions(network)
     ]
-    device = next(network.parameters()).device
     for chunk in torch.split(pixels, 8):
-        network(chunk.to(device).permute(0, 3, 1, 2).float())
+        network(chunk.permute(0, 3, 1, 2).float())
     for hook in hooks:
         hook.remove()
-    stacked = {name: torch.stack(summaries).cpu().numpy() for name, summaries in seen.items()}
-    return {name: np.stack([s[:, 0].max(0), s[:, 1].mean(0)]) for name, s in stacked.items()}
+    stacked = {name: torch.stack(summaries).numpy() for name, summaries in seen.items()}
+    return {
+        n: np.stack([s[:, 0].max(0), s[:, 1].mean(0), s[:, 2].min(0)]) for n, s in stacked.items()
+    }
 
 
 @torch.no_grad()
-def quantise(network: CrcNet, ranges: Tensors) -> None:
+def quantise(network: nn.Module, ranges: Tensors) -> None:
     """Makes the network round as int8 does, in operations that OpenVINO turns into the real one."""
+    if isinstance(network, CrcNet):
+        return _quantise_densenet(network, ranges)
+    for name, layer, child in list(_convolutions(network)):
+        setattr(layer, child, _ShiftedConvolution(getattr(layer, child), *_tensors(ranges[name])))
+    return None
+
+
+def _quantise_densenet(network: CrcNet, ranges: Tensors) -> None:
+    """Each convolution follows a norm and a ReLU, so the norm can even out its channels."""
     sites = list(_convolutions(network))
     limits = {}
-    for name, layer, n in sites:
-        # Channels differ a hundredfold in range, but share one step. So each is brought nearer to
-        # the others, and the weights that read it make up for that.
-        norm, weight = getattr(layer, f"norm{n}"), getattr(layer, f"conv{n}").weight
-        peaks, means = torch.tensor(ranges[name], dtype=torch.float32)
-        scale = (peaks.clamp(min=1e-3) / weight.abs().amax((0, 2, 3)).clamp(min=1e-4)).sqrt()
+    for name, layer, child in sites:
+        norm = getattr(layer, child.replace("conv", "norm"))
+        peaks, means = _tensors(ranges[name])[:2]
+        scale = _even_out(getattr(layer, child), peaks)
         norm.weight /= scale
         norm.bias /= scale
-        weight *= scale[:, None, None]
         limits[name] = max(float((peaks / scale).max()), 1e-6), means / scale
-    for name, layer, n in sites:
-        convolution = getattr(layer, f"conv{n}")
-        if n == "1":
+    for name, layer, child in sites:
+        convolution = getattr(layer, child)
+        if child == "conv1":
             convolution, layer.norm2 = fuse_conv_bn_eval(convolution, layer.norm2), nn.Identity()
-        setattr(layer, f"conv{n}", _RoundedConvolution(convolution, *limits[name]))
+        setattr(layer, child, _RoundedConvolution(convolution, *limits[name]))
     for name, block in list(network.features.named_children()):
         if name.startswith("denseblock"):
             setattr(network.features, name, _GrowingBlock(block))
 
 
-def _convolutions(network: CrcNet) -> Iterator[tuple[str, Any, str]]:
-    """Each one that follows a norm and a ReLU: its ranges' name, its layer and its number."""
-    for name, layer in network.features.named_modules():
-        for number in ("", "1", "2"):
-            if hasattr(layer, f"conv{number}"):
-                yield f"{INT8_PREFIX}{name}.conv{number}", layer, number
+def _convolutions(network: nn.Module) -> Iterator[tuple[str, Any, str]]:
+    """Those that do most of the work: each one's ranges' name, its layer and its name there."""
+    dense = isinstance(network, CrcNet)
+    for name, layer in network.get_submodule("features" if dense else "").named_modules():
+        for child in ("conv", "conv1", "conv2") if dense else ("fc1", "fc2"):
+            if isinstance(getattr(layer, child, None), nn.Conv2d):
+                yield f"{INT8_PREFIX}{name}.{child}", layer, child
+
+
+def _tensors(rows: NDArray[Any]) -> tuple[Tensor, ...]:
+    return torch.tensor(rows, dtype=torch.float32).unbind()
+
+
+def _even_out(convolution: nn.Conv2d, spans: Tensor) -> Tensor:
+    """What to divide each input channel by. The weights are changed to make up for that.
+
+    Channels differ a hundredfold in range, but share one step.
+    """
+    weight = convolution.weight
+    scale = (spans.clamp(min=1e-3) / weight.abs().amax((0, 2, 3)).clamp(min=1e-4)).sqrt()
+    weight *= scale[:, None, None]
+    return scale
+
+
+class _ShiftedConvolution(nn.Module):
+    """A 1 x 1 convolution whose inputs may be negative, so each is first lifted to start at 0."""
+
+    def __init__(self, convolution: nn.Conv2d, peaks: Tensor, means: Tensor, least: Tensor) -> None:
+        super().__init__()
+        assert convolution.bias is not None
+        convolution.bias += convolution.weight.sum((2, 3)) @ least
+        scale = _even_out(convolution, peaks - least)
+        self.gain = nn.Parameter((1 / scale).view(1, -1, 1, 1))
+        self.lift = nn.Parameter((-least / scale).view(1, -1, 1, 1))
+        limit = max(float(((peaks - least) / scale).max()), 1e-6)
+        self.convolution = _RoundedConvolution(convolution, limit, (means - least) / scale)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.convolution.forward(features * self.gain + self.lift)
 
 
 class _GrowingBlock(nn.Module):

@@ -10,7 +10,6 @@ from pathlib import Path
 import torch
 
 from models.errors import ModelError
-from models.networks.crcnet import CrcNet
 from models.networks.int8 import quantise
 from models.networks.loading import INT8_PREFIX, load
 from models.runtime.vino import openvino
@@ -20,7 +19,7 @@ from models.weights import Weights, open_unfinished
 def convert(weights: Weights, folder: Path) -> None:
     """The folder appears whole or not at all, even if this process is killed."""
     network, tensors = load(weights), weights.tensors()
-    if isinstance(network, CrcNet) and any(name.startswith(INT8_PREFIX) for name in tensors):
+    if any(name.startswith(INT8_PREFIX) for name in tensors):
         quantise(network, tensors)
     example = torch.zeros(1, 3, *weights.card.size)
     with torch.no_grad():

@@ -61,10 +61,9 @@ class CpuRuntime:
         self._local = threading.local()
         # Two threads that both make a process's first call deadlock inside OpenVINO's binding.
         self.run(Network.DETECTOR, [np.zeros((*weights[Network.DETECTOR].card.size, 3), np.uint8)])
-        crcnet = self._graphs[Network.CRCNET].get_runtime_model().get_ops()
-        kinds = {op.get_rt_info()["runtimePrecision"].astype(str) for op in crcnet}
+        rounded = [network for network, graph in self._graphs.items() if _runs_in_int8(graph)]
         version = openvino.get_version().partition("-")[0]
-        self.name = f"OpenVINO {version} {precision}" + (", CRCNet int8" if "u8" in kinds else "")
+        self.name = ", ".join([f"OpenVINO {version} {precision}", *(f"{n} int8" for n in rounded)])
 
     def run(self, network: Network, images: Sequence[Rgb]) -> list[Outputs]:
         requests = vars(self._local)
@@ -92,6 +91,12 @@ class CpuRuntime:
             for folder in folders.values():
                 shutil.rmtree(folder, ignore_errors=True)
             return attempt()
+
+
+def _runs_in_int8(graph: Any) -> bool:
+    steps = (op.get_rt_info() for op in graph.get_runtime_model().get_ops())
+    convolutions = (step for step in steps if step["layerType"].astype(str) == "Convolution")
+    return any(step["runtimePrecision"].astype(str) == "u8" for step in convolutions)
 
 
 def _user_cache() -> Path:

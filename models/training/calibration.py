@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from models.data.studies import draw_studies
+from models.crops import SIZE_FLOOR
+from models.data.studies import STUDY_FRAMES, draw_studies
 from models.findings import patient_score
 from models.metrics import roc_auc
 from models.outlines import OUTLINE_LOGIT
@@ -20,8 +21,10 @@ SURE_NPV = 0.95
 """Above the 0.90 that diagnose-and-leave needs, since other images will do worse than these."""
 SURE_PPV = 0.95
 FEWEST_SURE_CALLS = 20
-FALSE_FLAG_RATE = 0.02
-"""Of routine studies, for each of the two malignancy thresholds."""
+FALSE_FLAG_RATE = 0.01
+"""Of routine studies. It is a fifth of the aim, since other centres' frames reach higher."""
+TAIL = 0.05
+"""The share of routine frames whose logits show how fast the high ones thin out."""
 
 
 def calibrate_detector(card: Card, rows: Rows, *, paper: bool) -> Card:
@@ -61,12 +64,15 @@ def calibrate_detector(card: Card, rows: Rows, *, paper: bool) -> Card:
 
 def calibrate_classifier(card: Card, rows: Rows, *, paper: bool) -> Card:
     """High confidence reaches as far as the held-out calls stay right. With too few, nowhere."""
-    logits = np.array([row["logit"] for row in rows if row["label"] is not None])
-    labels = np.array([row["label"] for row in rows if row["label"] is not None], bool)
+    typed = [row for row in rows if row["label"] is not None]
+    logits = np.array([row["logit"] for row in typed])
+    labels = np.array([row["label"] for row in typed], bool)
+    # Tiny lesions never get a sure call. Nearly all are non-neoplastic, and would flatter it.
+    large = np.array([row["share"] >= SIZE_FLOOR for row in typed], bool)
     card = card if paper else _platt(card, logits, labels)
     p = card.probability(logits)
-    low = _sure_below(p, ~labels, SURE_NPV)
-    high = 1 - _sure_below(1 - p, labels, SURE_PPV)
+    low = _sure_below(p[large], ~labels[large], SURE_NPV)
+    high = 1 - _sure_below(1 - p[large], labels[large], SURE_PPV)
     same = [value for row in rows for value in row["same"]]
     other = [value for row in rows for value in row["other"]]
     # A wrong merge hides a lesion and a wrong split only repeats one, so merging is the stricter.
@@ -81,8 +87,8 @@ def calibrate_classifier(card: Card, rows: Rows, *, paper: bool) -> Card:
     }
     figures = {
         "AUC": roc_auc(labels, p),
-        "NPV of high-confidence calls": _mean(~labels[p < low]),
-        "non-neoplastic lesions that they cover": _mean(p[~labels] < low),
+        "NPV of high-confidence calls": _mean(~labels[large & (p < low)]),
+        "non-neoplastic lesions that they cover": _mean((large & (p < low))[~labels]),
     }
     return _finished(card, thresholds, figures)
 
@@ -93,14 +99,24 @@ def calibrate_crcnet(card: Card, rows: Rows, *, paper: bool) -> Card:
     labels = np.array([row["label"] for row in rows], bool)
     card = card if paper else _platt(card, logits, labels)
     p = card.probability(logits)
-    routine = p[[row["routine"] for row in rows]]
-    studies = draw_studies(routine if routine.size else p[~labels])
-    # Few held-out frames can't show how high the rare benign one reaches, hence the floor.
-    frame = max(float(np.quantile(studies.max(axis=1), 1 - FALSE_FLAG_RATE)) + 1e-3, 0.2)
-    scores = [patient_score(study) for study in studies]
+    routine = logits[[row["routine"] for row in rows]]
+    routine = routine if routine.size else logits[~labels]
+    limit = rarely_passed(routine, FALSE_FLAG_RATE / STUDY_FRAMES)
+    # A handful of held-out frames can't show how high the rare benign one reaches, hence the floor.
+    frame = max(float(card.probability(limit)), 0.2)
+    scores = [patient_score(study) for study in draw_studies(card.probability(routine))]
     score = max(float(np.quantile(scores, 1 - FALSE_FLAG_RATE)), patient_score([frame]))
     figures = {"AUC": roc_auc(labels, p), "malignant frames flagged": _mean(p[labels] >= frame)}
     return _finished(card, {"malignant_frame": frame, "malignant_score": score}, figures)
+
+
+def rarely_passed(values: NDArray[np.float64], rate: float) -> float:
+    """The level that this share of new values would pass, from an exponential fit to the tail.
+
+    The rate is one frame in thousands. The highest held-out frame is too unsteady a guide to that.
+    """
+    start = float(np.quantile(values, 1 - TAIL))
+    return start + float((values[values >= start] - start).mean() * np.log(TAIL / rate))
 
 
 def _platt(card: Card, logits: NDArray[np.float64], labels: NDArray[np.bool_]) -> Card:

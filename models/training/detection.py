@@ -13,10 +13,10 @@ from models.crops import cut, resize
 from models.data.pixels import located_lesions, read_frame, read_mask
 from models.data.samples import Sample
 from models.data.truth import Truth
-from models.findings import Box
+from models.findings import Rgb
+from models.looks import Logits, Scene, detect
 from models.networks.detector import Detector
 from models.networks.hsu import GRID, HsuDetector
-from models.outlines import candidates
 from models.training import augment
 from models.training.distillation import Imitation
 from models.training.examples import (
@@ -49,7 +49,7 @@ def objective(
         return _paper_objective(network, [s for s in samples if s.located], recipe)
     assert isinstance(network, Detector)
     size = recipe.teacher.size if recipe.teacher else recipe.size
-    stored = (size[0] * 5 // 4, size[1] * 5 // 4)
+    stored = (recipe.size[0] * 7 // 4, recipe.size[1] * 7 // 4)
 
     def read(sample: Sample) -> list[dict[str, Any]]:
         frame, field = read_frame(sample)
@@ -91,21 +91,18 @@ def objective(
 def held_out(network: nn.Module, card: Card, samples: Sequence[Sample]) -> list[dict[str, Any]]:
     """For each frame, each candidate's logit and whether it is real (None if that is unknown)."""
 
-    def read(sample: Sample) -> list[dict[str, Any]]:
-        frame, field = read_frame(sample)
-        pixels = resize(cut(frame, field), card.size)
-        return [{"pixels": pixels, "field": np.array(field), "shape": np.array(frame.shape[:2])}]
+    def run(images: list[Rgb]) -> list[Logits]:
+        return list(predict(network, torch.from_numpy(np.stack(images)))[0]) if images else []
 
-    examples, _ = gather(samples, read)
-    outputs = predict(network, examples["pixels"])[0]
-    rows = []
-    for index, sample in enumerate(samples):
-        field = Box(*examples["field"][index].tolist())
-        truth = Truth.of(sample, *examples["shape"][index].tolist())
-        found = candidates(outputs[index])
+    def row(sample: Sample) -> dict[str, Any]:
+        frame, field = read_frame(sample)
+        scene = Scene(field, cut(frame, field), lambda box, size: resize(cut(frame, box), size))
+        [found] = detect([scene], card.size, run)
+        truth = Truth.of(sample, *frame.shape[:2])
         real = [bool(truth.hit_by(each.box(field))) if sample.located else None for each in found]
-        rows.append({"normal": sample.normal, "logits": [c.logit for c in found], "real": real})
-    return rows
+        return {"normal": sample.normal, "logits": [c.logit for c in found], "real": real}
+
+    return [row(sample) for sample in samples]
 
 
 def _augment(
@@ -113,7 +110,7 @@ def _augment(
 ) -> tuple[Tensor, Tensor]:
     both = as_float(pixels)
     free = augment.chance(both, 0.75) * may_crop.clamp(max=1)
-    zoom = augment.factor(both, 0.6, 1.8) ** free * augment.factor(both, 0.95, 1.05)
+    zoom = augment.factor(both, 0.6, 2.4) ** free * augment.factor(both, 0.95, 1.05)
     both = augment.warp(both, size, zoom, free * (1.15 - 1 / zoom).clamp(min=0.15))
     rgb, masks = augment.transplant(both[:, :3], both[:, 3:], located)
     rgb, visible = augment.dress(augment.degrade(augment.recolour(rgb, 1)))

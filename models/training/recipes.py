@@ -41,9 +41,8 @@ _QUICK_CLASSIFIER = Recipe("convnext-atto-rgb", (160, 160), 7, 16, 1e-3, 1.5e-4,
 
 
 def _finetuned(recipe: Recipe) -> Recipe:
-    return replace(
-        recipe, epochs=10, batch=16, rate=2e-4, backbone_rate=1e-4, teacher=None, finetune=True
-    )
+    gentle = replace(recipe, epochs=10, batch=16, rate=2e-4, backbone_rate=1e-4)
+    return replace(gentle, teacher=None, frozen=_EARLY, finetune=True)
 
 
 RECIPES = {

@@ -14,13 +14,10 @@ import torch
 from models.data.reading import folds
 from models.data.samples import Label, Sample, Split
 from models.errors import ModelError
-from models.networks.crcnet import CrcNet
-from models.networks.int8 import measure_ranges, quantise
-from models.networks.loading import load
 from models.runtime import resolve_device
-from models.training import calibration, light, malignancy
-from models.training.examples import predict
+from models.training import calibration, light
 from models.training.recipes import find_recipe
+from models.training.rounding import int8_ranges
 from models.training.stages import TASKS, Report, Stage
 from models.weights import (
     Card,
@@ -31,8 +28,6 @@ from models.weights import (
     write_weights,
 )
 
-INT8_IMAGES = 96
-INT8_AGREEMENT = 0.99
 _CALIBRATE = {
     Network.DETECTOR: calibration.calibrate_detector,
     Network.CLASSIFIER: calibration.calibrate_classifier,
@@ -47,6 +42,7 @@ class Plan:
     recipe: str = "finetune"
     start: Path | None = None
     """The weights folder that `finetune` starts from, over the shipped weights."""
+    size: int | None = None
     epochs: float | None = None
     minutes: float | None = None
     folds: int = 0
@@ -105,7 +101,12 @@ def _final_stage(plan: Plan, fit_on: list[Sample], val: list[Sample]) -> Stage:
         )
     elif plan.start:
         raise ModelError(f"The recipe {plan.recipe} starts afresh. Leave out --weights.")
-    recipe = replace(recipe, epochs=plan.epochs or recipe.epochs)
+    if plan.size and recipe.paper:
+        raise ModelError("The published networks have one input size. Leave out --size.")
+    if plan.size and plan.size % 32:
+        raise ModelError(f"--size {plan.size} isn't a multiple of 32, as the networks need.")
+    size = (plan.size, plan.size) if plan.size else recipe.size
+    recipe = replace(recipe, size=size, epochs=plan.epochs or recipe.epochs)
     device = resolve_device(plan.device)
     if device != "cpu":
         torch.cuda.set_device(device)
@@ -134,10 +135,7 @@ def _fit(plan: Plan, final: Stage, report: Report) -> tuple[Card, Tensors]:
         _CALIBRATE[plan.network](weights.card, rows, paper=final.recipe.paper),
         training={**weights.card.training, "recipe": plan.recipe, "held_out": held_out},
     )
-    tensors = dict(weights.tensors())
-    if plan.network == Network.CRCNET:
-        tensors |= _int8_ranges(weights, card, final)
-    return card, tensors
+    return card, {**weights.tensors(), **int8_ranges(weights, card, final.fit_on)}
 
 
 def fold_stages(final: Stage, count: int) -> list[Stage]:
@@ -157,28 +155,12 @@ def fold_stages(final: Stage, count: int) -> list[Stage]:
     ]
 
 
-def _int8_ranges(weights: Weights, card: Card, stage: Stage) -> Tensors:
-    """What CRCNet needs to run in int8, or nothing if that would change its flags."""
-    ordered = sorted(stage.fit_on, key=lambda sample: not sample.malignant)
-    malignant = min(sum(bool(sample.malignant) for sample in ordered), INT8_IMAGES // 2)
-    spread = ordered[malignant :: max(1, len(ordered) // (2 * INT8_IMAGES))]
-    pixels = malignancy.frames([*ordered[:malignant], *spread], card.size)[0]["pixels"]
-    network = load(weights)
-    assert isinstance(network, CrcNet)
-    # Half of the images measure the ranges, and all of them check the result.
-    ranges = measure_ranges(network, pixels[::2])
-    exact = card.probability(predict(network, pixels)[0].mean((1, 2)))
-    quantise(network, ranges)
-    rounded = card.probability(predict(network, pixels)[0].mean((1, 2)))
-    limit = card.thresholds["malignant_frame"]
-    return ranges if ((exact >= limit) == (rounded >= limit)).mean() >= INT8_AGREEMENT else {}
-
-
 def _open_workspace(plan: Plan, stage: Stage) -> None:
     """Refuses to mix two runs' checkpoints, or to throw one's away unasked."""
     labelled = [(s.image.name, s.split, s.lesions, s.malignant) for s in stage.fit_on]
     settings = {
         "recipe": plan.recipe,
+        "size": list(stage.recipe.size),
         "epochs": float(stage.recipe.epochs),
         "folds": plan.folds,
         "seed": plan.seed,

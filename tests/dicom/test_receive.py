@@ -10,6 +10,9 @@ import numpy as np
 import pytest
 from pydicom import dcmread, uid
 from pynetdicom import AE, build_context, evt
+from pynetdicom.dimse_messages import C_STORE_RSP
+from pynetdicom.dimse_primitives import C_STORE
+from pynetdicom.pdu import P_DATA_TF
 from pynetdicom.sop_class import Verification
 from sqlalchemy import select
 
@@ -70,6 +73,24 @@ def test_dcmtk_echoes_and_stores_the_very_pixels(listen, tmp_path):
     assert storescu(port, jpegs).returncode == storescu(port, plain).returncode == 0
     kept = [dcmread(store.spool.path(capture.path)) for capture in stored(store)]
     assert [dataset.PixelData for dataset in kept] == [dataset.PixelData for dataset in sent]
+
+
+@pytest.mark.parametrize("largest_pdu", [0, 64, 16384])
+@pytest.mark.parametrize("instance", ["1.2.3", "1.2.34", "1." + "2" * 62])
+def test_success_is_answered_in_the_bytes_that_pynetdicom_would_send(listen, instance, largest_pdu):
+    [sent], heard = captures(), []
+    sent.SOPInstanceUID = instance
+    handlers = [(evt.EVT_PDU_RECV, lambda event: heard.append(event.pdu))]
+    assert store_one(listen(), sent, max_pdu=largest_pdu, evt_handlers=handlers).Status == 0
+
+    answer, expected = C_STORE(), C_STORE_RSP()
+    answer.AffectedSOPClassUID, answer.AffectedSOPInstanceUID = sent.SOPClassUID, instance
+    answer.MessageIDBeingRespondedTo, answer.Status = 1, 0
+    expected.primitive_to_message(answer)
+    fragments = [pdu.to_primitive() for pdu in heard if isinstance(pdu, P_DATA_TF)]
+    assert [each.presentation_data_value_list for each in fragments] == [
+        each.presentation_data_value_list for each in expected.encode_msg(1, largest_pdu)
+    ]
 
 
 def test_file_and_folder_are_synced_before_the_answer(tmp_path, monkeypatch):

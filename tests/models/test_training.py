@@ -160,12 +160,12 @@ def test_insets_and_borders_hide_the_mask_where_they_hide_the_picture():
     assert (rgb.amin(1, keepdim=True)[visible > 0] >= 0.7).all()
 
 
-def classifier_rows(count, separation):
+def classifier_rows(count, separation, share=0.1):
     random = np.random.default_rng(0)
     labels = random.random(count) < 0.5
     logits = random.normal(separation * (labels - 0.5))
     return [
-        {"logit": x, "label": y, "same": [], "other": [], "source": "", "light": None}
+        {"logit": x, "label": y, "same": [], "other": [], "share": share}
         for x, y in zip(logits, labels, strict=True)
     ]
 
@@ -186,3 +186,28 @@ def test_calibration_recovers_the_true_odds_and_a_safe_limit():
     assert (card.slope, card.intercept) == pytest.approx((2, 0), abs=0.2)
     assert 0.05 < card.thresholds["surely_non_neoplastic"] < 0.25
     assert card.figures["NPV of high-confidence calls"] >= 0.95
+
+
+def test_lesions_under_the_size_floor_earn_no_high_confidence_for_larger_ones():
+    rows = classifier_rows(400, 0) + classifier_rows(4000, 8, share=0.001)
+    card = calibration.calibrate_classifier(Card(Network.CLASSIFIER, "", (1, 1)), rows, paper=False)
+    assert card.thresholds["surely_non_neoplastic"] == 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_malignancy_threshold_holds_on_frames_that_did_not_set_it(seed):
+    held_out, later = np.split(np.random.default_rng(seed).logistic(-5, 0.5, 401_500), [1500])
+    rows = [{"logit": x, "label": False, "routine": True} for x in held_out]
+    rows += [{"logit": 3.0, "label": True, "routine": False}] * 4
+    card = calibration.calibrate_crcnet(Card(Network.CRCNET, "", (1, 1)), rows, paper=False)
+    flagged = card.probability(later.reshape(-1, 40)) >= card.thresholds["malignant_frame"]
+    assert 0.002 < flagged.any(1).mean() < 0.03
+    assert card.figures["malignant frames flagged"] == 1
+
+
+def test_size_is_the_networks_new_input_and_must_suit_it(data, tmp_path):
+    assert trained(data, tmp_path, recipe="finetune", epochs=0.2, size=96).card.size == (96, 96)
+    with pytest.raises(ModelError, match="multiple of 32"):
+        trained(data, tmp_path / "odd", recipe="finetune", size=100)
+    with pytest.raises(ModelError, match="one input size"):
+        trained(data, tmp_path / "paper", size=96)
