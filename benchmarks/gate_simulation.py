@@ -6,7 +6,14 @@ Seeded cohorts of four patients a day go through the gate's own code, all rules 
 from statistics import median
 
 from service.clinical.gate import Outcome
-from tests.support.cohorts import cohort, first_opening, opens_with_slow_misses, trials_to_close
+from service.settings import GateRules
+from tests.support.cohorts import (
+    RULES,
+    cohort,
+    first_opening,
+    opens_with_slow_misses,
+    trials_to_close,
+)
 
 
 def main() -> None:
@@ -18,12 +25,13 @@ def main() -> None:
         print(f"NPV {npv}: opens after a median of {median(after):g} patients, of 400 cohorts")
     closed = [trials for seed in range(1000) if (trials := trials_to_close(seed))]
     print(f"Fall to 0.80: closes after a median of {median(closed):g}, of {len(closed)} cohorts")
-    for name, meanwhile, days in (
-        ("are 28 days late", Outcome.AWAITED, 28),
-        ("are 45 days late", Outcome.AWAITED, 45),
-        ("sit unmatched", Outcome.UNSETTLED, 10_000),
+    for name, meanwhile, days, rules in (
+        ("are 28 days late", Outcome.AWAITED, 28, RULES),
+        ("sit unmatched", Outcome.UNSETTLED, 10_000, RULES),
+        ("are 45 days late", Outcome.AWAITED, 45, RULES),
+        ("are 45 days late, with a wait of 60", Outcome.AWAITED, 45, GateRules(wait_days=60)),
     ):
-        opened = sum(opens_with_slow_misses(seed, meanwhile, days) for seed in range(300))
+        opened = sum(opens_with_slow_misses(n, meanwhile, days, rules=rules) for n in range(300))
         print(f"NPV 0.85, misses {name}: opens within 600 patients in {opened} of 300 cohorts")
 
 

@@ -16,6 +16,7 @@ from colosight.demo import phantom
 from colosight.options import open_store
 from models.findings import Status
 from models.pipeline import Pipeline
+from service.addresses import cannot_listen
 from service.dicom import receive, tls
 from service.media.pictures import ArrayPicture
 from service.pathology.histology import Vocabulary
@@ -116,9 +117,7 @@ def check_ports(settings: Settings) -> Iterator[Note]:
             if error.errno == errno.EADDRINUSE and _is_running(_health(settings)):
                 yield Note(Level.OK, f"{host}:{port} is in use, and the service is running.")
                 continue
-            cause = str(error.strerror).partition(" (while")[0]
-            text = f"Can't listen on {host}:{port}: {cause}. Change {name}_host or {name}_port."
-            yield Note(Level.PROBLEM, text)
+            yield Note(Level.PROBLEM, cannot_listen(name, host, port, error))
         else:
             yield Note(Level.OK, f"{host}:{port} is free for {name.upper()}.")
 

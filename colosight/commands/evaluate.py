@@ -22,7 +22,9 @@ def evaluate(
         Literal["test", "val", "train", "all"],
         typer.Option(help="Use all for images that the weights have never seen."),
     ] = "test",
-    out: Annotated[Path | None, typer.Option(help="A folder for the JSON and the plots.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(file_okay=False, help="A folder for the JSON and the plots.")
+    ] = None,
     compare: Annotated[
         Path | None, typer.Option(help="Other weights, for McNemar's test of the two detectors.")
     ] = None,

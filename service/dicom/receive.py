@@ -19,7 +19,7 @@ from pynetdicom.sop_class import Verification, uid_to_service_class  # type: ign
 from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
 from service import logs
-from service.addresses import is_loopback, is_within
+from service.addresses import cannot_listen, is_loopback, is_within
 from service.dicom import intake, routing, tls, transport
 from service.dicom.commitment import hear_commitments
 from service.dicom.transfer import Transfer
@@ -76,10 +76,8 @@ class Receiver:
                 request_handler=_Connection,
             )
         except OSError as error:
-            raise UserError(
-                f"Can't listen for DICOM on {settings.dicom_host}:{settings.dicom_port}: "
-                f"{error.strerror}. Stop what uses that port, or change dicom_host or --dicom-port."
-            ) from error
+            problem = cannot_listen("dicom", settings.dicom_host, settings.dicom_port, error)
+            raise UserError(problem) from error
         vars(self._server)["receiver"] = self
         threading.Thread(target=self._server.serve_forever, args=[0.1], daemon=True).start()
 

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session, joinedload
 from sqlalchemy.orm.attributes import set_committed_value
 
 from service.settings import Settings
-from service.store import holds, studies
+from service.store import holds, pulls, studies
 from service.store.database import upsert
 from service.store.tables.base import now
 from service.store.tables.studies import (
@@ -70,7 +70,7 @@ def open_study(session: Session, arrival: Arrival, settings: Settings) -> Study:
     """The arrival's study, locked, and made if it is new."""
     if study := session.scalar(_STUDY, {"uid": arrival.study_uid}):
         return study
-    pulled = delete(SiteValue).where(SiteValue.name == f"backfill:{arrival.study_uid}")
+    pulled = delete(SiteValue).where(SiteValue.name == pulls.awaited(arrival.study_uid))
     moved_here = session.scalar(pulled.returning(SiteValue.name))
     origin = Origin.BACKFILL if moved_here else arrival.origin
     study = Study(

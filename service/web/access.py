@@ -2,7 +2,7 @@
 
 import socket
 
-from service.addresses import is_loopback, is_within
+from service.addresses import cannot_listen, is_loopback, is_within
 from service.errors import UserError
 from service.settings import Settings
 
@@ -26,10 +26,7 @@ def listen(settings: Settings) -> socket.socket:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family)
     except OSError as error:
-        cause = str(error.strerror).partition(" (")[0]
-        raise UserError(
-            f"HTTP can't listen on {host}:{port}: {cause}. Set another --http-port."
-        ) from error
+        raise UserError(cannot_listen("http", host, port, error)) from error
 
 
 def is_proxy(settings: Settings, host: str) -> bool:

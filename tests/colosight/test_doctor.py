@@ -91,7 +91,7 @@ def test_a_taken_port_and_a_full_disk_are_problems(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         ports = {"dicom_port": taken.getsockname()[1], "http_port": free_port()}
         settings = Settings(data_dir=tmp_path, limits={"free_disk_mb": 2**40}, **ports)
-        assert "Change dicom_host or dicom_port" in said(site.check_ports(settings), Level.PROBLEM)
+        assert "Stop what uses that port" in said(site.check_ports(settings), Level.PROBLEM)
     assert "Make room" in said(site.check_folder(settings), Level.PROBLEM)
 
 

@@ -156,6 +156,11 @@ def test_port_in_use_is_named(listen):
         Receiver(store)
 
 
+def test_address_of_another_machine_is_blamed_and_not_the_port(listen):
+    with pytest.raises(UserError, match="Set dicom_host to one of this machine's addresses"):
+        listen(dicom_host="192.0.2.1", callers=[{"ae_title": "PACS"}])
+
+
 def test_association_past_the_limit_is_refused(listen):
     store = listen(limits={"associations": 2})
     associations = [associate(store) for _ in range(3)]
