@@ -1,8 +1,12 @@
-"""Durable receiving of 400 KB captures from one sender, beside Orthanc with TCP_NODELAY=1."""
+"""Durable receiving of 400 KB captures from one sender, beside Orthanc with TCP_NODELAY=1.
+
+The two take short turns, and the figure is the median of each pair's ratio, since a virtual
+machine's speed drifts. On ext4 without a journal, making a file is up to 1 ms slower for some
+minutes after many were deleted nearby, as by this benchmark's last run. So leave time between runs.
+"""
 
 import os
 import time
-import uuid
 from io import BytesIO
 from pathlib import Path
 
@@ -17,7 +21,7 @@ from tests.support.orthanc import Orthanc
 from tests.support.real import images, on_monitor
 from tests.support.service import Service, save, storescu
 
-COUNT, RUNS, BYTES = 300, 5, 400_000
+COUNT, RUNS, BYTES = 100, 25, 400_000
 
 
 def captures() -> list[Dataset]:
@@ -34,7 +38,7 @@ def captures() -> list[Dataset]:
 
 
 def rate(folder: Path, datasets: list[Dataset], port: int, called: str) -> float:
-    files = save(anew(datasets), folder / uuid.uuid4().hex)
+    files = save(anew(datasets), folder / "sent")
     os.sync()
     start = time.perf_counter()
     assert storescu(port, files, called=called).returncode == 0
@@ -55,11 +59,12 @@ def main() -> None:
             theirs = (folder, datasets, pacs.port, pacs.ae_title)
             orthanc, paused = zip(*((rate(*theirs), rate(*ours)) for _ in range(RUNS)), strict=True)
             site.child("analysis").resume()
-            busy = [rate(*ours) for _ in range(RUNS)]
-    peer = show("Orthanc", orthanc, "/s")
+            busy = [rate(*ours) for _ in range(RUNS // 2)]
+    show("Orthanc", orthanc, "/s")
     alone = show("Colosight, analysis paused", paused, "/s")
     loaded = show("Colosight, analysis running", busy, "/s")
-    print(f"Paused: {alone / peer:.2f} of Orthanc. Running: {loaded / alone:.2f} of paused.")
+    show("paused, as a share of Orthanc", [a / b for a, b in zip(paused, orthanc, strict=True)], "")
+    show("running, as a share of paused", [loaded / alone], "")
 
 
 if __name__ == "__main__":

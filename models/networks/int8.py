@@ -72,6 +72,10 @@ def _quantise_densenet(network: CrcNet, ranges: Tensors) -> None:
     for name, block in list(network.features.named_children()):
         if name.startswith("denseblock"):
             setattr(network.features, name, _GrowingBlock(block))
+        elif name.startswith("transition"):
+            # Averaging and a 1 x 1 convolution commute, and this order is a quarter of the work.
+            norm, relu, convolution, pool = block.children()
+            setattr(network.features, name, nn.Sequential(norm, relu, pool, convolution))
 
 
 def _convolutions(network: nn.Module) -> Iterator[tuple[str, Any, str]]:

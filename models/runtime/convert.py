@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from timm.layers.norm import LayerNorm2d
+from torch import Tensor, nn
 
 from models.errors import ModelError
 from models.networks.int8 import quantise
@@ -21,6 +23,9 @@ def convert(weights: Weights, folder: Path) -> None:
     network, tensors = load(weights), weights.tensors()
     if any(name.startswith(INT8_PREFIX) for name in tensors):
         quantise(network, tensors)
+    for name, module in list(network.named_modules()):
+        if isinstance(module, LayerNorm2d):
+            network.set_submodule(name, _ChannelNorm(module))
     example = torch.zeros(1, 3, *weights.card.size)
     with torch.no_grad():
         traced = torch.jit.trace(network, example, check_trace=False)  # type: ignore[no-untyped-call]
@@ -37,6 +42,19 @@ def convert(weights: Weights, folder: Path) -> None:
                 os.fsync(file.fileno())
         shutil.rmtree(folder, ignore_errors=True)
         built.rename(folder)
+
+
+class _ChannelNorm(nn.Module):
+    """The same norm without its two transposes, which OpenVINO spends a third of the time on."""
+
+    def __init__(self, norm: LayerNorm2d) -> None:
+        super().__init__()
+        self.weight, self.bias, self.eps = norm.weight, norm.bias, norm.eps
+
+    def forward(self, features: Tensor) -> Tensor:
+        centred = features - features.mean(1, keepdim=True)
+        standard = centred * ((centred * centred).mean(1, keepdim=True) + self.eps).rsqrt()
+        return standard * self.weight.view(1, -1, 1, 1) + self.bias.view(1, -1, 1, 1)
 
 
 if __name__ == "__main__":

@@ -144,8 +144,15 @@ class _Messages(SpooledMessages):
         self.msg_queue.put((None, None))
 
     def get_msg(self, block: bool = False) -> Any:
+        """Serves a run of requests itself, since the reactor would sleep for 1 ms after each."""
         with suppress(queue.Empty):
-            return self.msg_queue.get(timeout=self.dimse_timeout if block else _NAP_SECONDS)
+            if block:
+                return self.msg_queue.get(timeout=self.dimse_timeout)
+            while True:
+                context_id, request = self.msg_queue.get(timeout=_NAP_SECONDS)
+                if context_id is None or request is None:
+                    break
+                self.assoc._serve_request(request, context_id)
         return None, None
 
 

@@ -143,7 +143,7 @@ class Service(Process):
 
 
 def save(datasets, folder):
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     files = []
     for number, dataset in enumerate(datasets):
         files.append(folder / f"{number:05}.dcm")
