@@ -1,4 +1,7 @@
-"""The child that turns weights into OpenVINO graphs. Takes: WEIGHTS CHECKSUM FOLDER, repeated."""
+"""The child that turns weights into OpenVINO graphs.
+
+It takes WEIGHTS CHECKSUM INT8 FOLDER, repeated. INT8 is True or False.
+"""
 
 import os
 import shutil
@@ -18,10 +21,10 @@ from models.runtime.vino import openvino
 from models.weights import Weights, open_unfinished
 
 
-def convert(weights: Weights, folder: Path) -> None:
+def convert(weights: Weights, folder: Path, *, int8: bool) -> None:
     """The folder appears whole or not at all, even if this process is killed."""
     network, tensors = load(weights), weights.tensors()
-    if any(name.startswith(INT8_PREFIX) for name in tensors):
+    if int8 and any(name.startswith(INT8_PREFIX) for name in tensors):
         quantise(network, tensors)
     for name, module in list(network.named_modules()):
         if isinstance(module, LayerNorm2d):
@@ -59,7 +62,8 @@ class _ChannelNorm(nn.Module):
 
 if __name__ == "__main__":
     try:
-        for path, checksum, folder in zip(*[iter(sys.argv[1:])] * 3, strict=True):
-            convert(replace(open_unfinished(Path(path)), checksum=checksum), Path(folder))
+        for path, checksum, int8, folder in zip(*[iter(sys.argv[1:])] * 4, strict=True):
+            weights = replace(open_unfinished(Path(path)), checksum=checksum)
+            convert(weights, Path(folder), int8=int8 == "True")
     except ModelError as error:
         sys.exit(str(error))

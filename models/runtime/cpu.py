@@ -35,6 +35,8 @@ class CpuRuntime:
         # OpenVINO still claims bf16 when this variable hides it from the kernels.
         isa_limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "")
         precision = "bf16" if "BF16" in capabilities and not isa_limit else "f32"
+        # In bf16 the detector is nearly as fast as in int8, and nearer to fp32's decisions.
+        self._int8 = {Network.CRCNET} if precision == "bf16" else {Network.CRCNET, Network.DETECTOR}
         # Compiled code is for one processor, and several may share a home folder.
         processor = f"{self._core.get_property('CPU', 'FULL_DEVICE_NAME')}{capabilities}{isa_limit}"
         self._processor = hashlib.sha256(processor.encode()).hexdigest()[:8]
@@ -73,14 +75,15 @@ class CpuRuntime:
         return [tuple(output[0] for output in result.to_tuple()) for result in results]
 
     def _load(self, files: Sequence[Weights], cache: Path) -> dict[Network, Any]:
-        folders = {weights.card.network: cache / _key(weights) for weights in files}
+        wanted = [(weights, weights.card.network in self._int8) for weights in files]
+        folders = {w.card.network: cache / _key(w, int8) for w, int8 in wanted}
 
         def compiled(network: Network) -> Any:
             options = {**self._options, "CACHE_DIR": str(folders[network] / self._processor)}
             return self._core.compile_model(folders[network] / "graph.xml", "CPU", options)
 
         def attempt() -> dict[Network, Any]:
-            _convert([(w, folders[w.card.network]) for w in files])
+            _convert([(w, int8, folders[w.card.network]) for w, int8 in wanted])
             with ThreadPoolExecutor(len(folders)) as pool:
                 return dict(zip(folders, pool.map(compiled, folders), strict=True))
 
@@ -103,22 +106,22 @@ def _user_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "colosight"
 
 
-def _key(weights: Weights) -> str:
+def _key(weights: Weights, int8: bool) -> str:
     """Changes with all that the graph depends on: the weights, our networks' code and OpenVINO."""
     here = Path(__file__).parent
-    digest = hashlib.sha256(f"{weights.checksum}{openvino.get_version()}".encode())
+    digest = hashlib.sha256(f"{weights.checksum}{int8}{openvino.get_version()}".encode())
     for source in [*sorted((here.parent / "networks").glob("*.py")), here / "convert.py"]:
         digest.update(source.read_bytes())
     return f"{weights.card.network}-{digest.hexdigest()[:16]}"
 
 
-def _convert(wanted: Sequence[tuple[Weights, Path]]) -> None:
+def _convert(wanted: Sequence[tuple[Weights, bool, Path]]) -> None:
     """Makes the missing graphs in a child, so that torch's 700 MB go when it ends."""
-    missing = [(w, folder) for w, folder in wanted if not (folder / "graph.xml").exists()]
+    missing = [each for each in wanted if not (each[-1] / "graph.xml").exists()]
     if not missing:
         return
     log.info("Compiling the networks for this computer. That happens once for each set of weights")
-    arguments = [str(a) for w, folder in missing for a in (w.path, w.checksum, folder)]
+    arguments = [str(a) for w, *rest in missing for a in (w.path, w.checksum, *rest)]
     command = [sys.executable, "-P", "-m", "models.runtime.convert", *arguments]
     child = subprocess.run(command, capture_output=True, text=True, check=False)
     if child.returncode:

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from benchmarks.parity import overlap
 from models.pipeline import Pipeline
 from service.media.frames import open_frames
 from service.store.studies import load_study
@@ -29,7 +30,8 @@ def test_one_picture_gives_the_same_findings_in_every_encoding(shared, tmp_path,
         assert (other.status, other.light) == (first.status, first.light)
         assert other.malignancy_probability == pytest.approx(first.malignancy_probability, abs=0.05)
         for found, expected in zip(other.findings, first.findings, strict=True):
-            assert found.box == pytest.approx(expected.box, abs=12)
+            # Lossy coding moves the faint edge of this lesion by a tenth of its width.
+            assert overlap(found.box, expected.box) > 0.85
             assert found.typing.nice_type == expected.typing.nice_type
             assert found.typing.p_neoplastic == pytest.approx(expected.typing.p_neoplastic, abs=0.1)
 

@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from models.runtime import cuda, resolve_device
 from models.runtime.eager import EagerRuntime
 from models.weights import Network, open_set
 
+ROOT = Path(__file__).parents[2]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 START = """
 import locale, sys
@@ -44,22 +47,37 @@ def said(process):
 
 
 def assert_keeps_fp32s_decisions(tuned, device, every):
+    """One finding near the threshold may differ. `benchmarks.parity` holds all images to 99%."""
     pictures = [Jpeg.read(sample) for sample in whole_frames("val")[::every]]
     exact = Pipeline(threads=1, runtime=EagerRuntime(open_set(), device)).analyse(pictures)
-    flags, lesions = tuned.model_set.flags_frame, 0
+    flags, lesions, unmatched = tuned.model_set.flags_frame, 0, []
     for ours, theirs in zip(tuned.analyse(pictures), exact, strict=True):
-        assert len(ours.findings) == len(theirs.findings) == len(matched(theirs, ours))
+        paired = {id(finding) for pair in matched(theirs, ours) for finding in pair}
+        unmatched += [f.score for f in (*ours.findings, *theirs.findings) if id(f) not in paired]
         assert flags(ours.malignancy_probability) == flags(theirs.malignancy_probability)
         assert ours.malignancy_probability == pytest.approx(theirs.malignancy_probability, abs=0.05)
         for a, b in matched(theirs, ours):
             assert a.typing.p_neoplastic == pytest.approx(b.typing.p_neoplastic, abs=0.06)
             lesions += 1
     assert lesions > len(pictures) / 2
+    assert len(unmatched) <= 1
+    assert max(unmatched, default=0) < tuned.model_set.thresholds["finding"] + 0.15
 
 
 def test_cpu_path_keeps_fp32s_decisions(pipeline, shared):
-    assert "int8" in pipeline.model_set.runtime
+    assert "crcnet int8" in pipeline.model_set.runtime
     assert_keeps_fp32s_decisions(pipeline, "cpu", every=16)
+
+
+def test_cpu_path_without_avx_512_rounds_the_detector_too_and_keeps_the_decisions(shared):
+    check = """
+from tests.models.test_runtime import Pipeline, assert_keeps_fp32s_decisions
+pipeline = Pipeline(device="cpu")
+assert "f32, detector int8, crcnet int8" in pipeline.model_set.runtime
+assert_keeps_fp32s_decisions(pipeline, "cpu", every=16)
+"""
+    narrow = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    subprocess.run([sys.executable, "-c", check], env=narrow, cwd=ROOT, check=True)
 
 
 @pytest.mark.gpu
@@ -93,8 +111,8 @@ def test_cached_graph_needs_no_torch_or_telemetry_and_agrees_without_avx_512(pip
 def test_damaged_cache_is_made_again_once_by_processes_that_start_together(pipeline, tmp_path):
     from models.runtime import cpu
 
-    for network in cpu.NETWORKS:
-        folder = tmp_path / cpu._key(open_set()[network])
+    for network, int8 in product(cpu.NETWORKS, (False, True)):
+        folder = tmp_path / cpu._key(open_set()[network], int8)
         folder.mkdir()
         (folder / "graph.xml").write_text("<net")
     first, second = start(tmp_path), start(tmp_path)
