@@ -114,7 +114,10 @@ def rarely_passed(values: NDArray[np.float64], rate: float) -> float:
     """The level that this share of new values would pass, from an exponential fit to the tail.
 
     The rate is one frame in thousands. The highest held-out frame is too unsteady a guide to that.
+    But the fit is trusted only to three times as many values as there are: from a few dozen, it
+    would run on past the cancers too.
     """
+    rate = min(max(rate, 1 / (3 * len(values))), TAIL)
     start = float(np.quantile(values, 1 - TAIL))
     return start + float((values[values >= start] - start).mean() * np.log(TAIL / rate))
 

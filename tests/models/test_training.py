@@ -205,6 +205,14 @@ def test_malignancy_threshold_holds_on_frames_that_did_not_set_it(seed):
     assert card.figures["malignant frames flagged"] == 1
 
 
+def test_few_routine_frames_do_not_push_the_threshold_past_the_cancers():
+    routine, cancers = [*np.linspace(-6, -4, 28), -3, -1], np.linspace(0, 3, 10)
+    rows = [{"logit": x, "label": False, "routine": True} for x in routine]
+    rows += [{"logit": x, "label": True, "routine": False} for x in cancers]
+    card = calibration.calibrate_crcnet(Card(Network.CRCNET, "", (1, 1)), rows, paper=False)
+    assert card.figures["malignant frames flagged"] == 1
+
+
 def test_size_is_the_networks_new_input_and_must_suit_it(data, tmp_path):
     assert trained(data, tmp_path, recipe="finetune", epochs=0.2, size=96).card.size == (96, 96)
     with pytest.raises(ModelError, match="multiple of 32"):
